@@ -1,0 +1,1 @@
+"""The numba backend: threaded, vectorised loops."""

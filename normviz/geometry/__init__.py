@@ -1,0 +1,1 @@
+"""Shapes, layouts, windows and storage: what an op tells a backend."""

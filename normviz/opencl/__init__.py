@@ -1,0 +1,1 @@
+"""The OpenCL backend: devices, builds, launch plans and traces."""

@@ -1,0 +1,40 @@
+"""The ops, each declared once. Their fields drive widgets, links, flags and tests."""
+
+from normviz.ops.base import BACKENDS, Op
+from normviz.ops.fold import FoldBatchNorm
+from normviz.ops.norm_family import NormOp
+from normviz.ops.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
+from normviz.ops.pools import AvgPool, MaxPool, PoolOp
+from normviz.ops.presets import PRESETS, Preset
+
+OPS: dict[str, type[Op]] = {
+    op.name: op
+    for op in (
+        InstanceNorm,
+        LayerNorm,
+        RMSNorm,
+        GroupNorm,
+        BatchNorm,
+        FoldBatchNorm,
+        MaxPool,
+        AvgPool,
+    )
+}
+
+__all__ = [
+    "BACKENDS",
+    "OPS",
+    "PRESETS",
+    "AvgPool",
+    "BatchNorm",
+    "FoldBatchNorm",
+    "GroupNorm",
+    "InstanceNorm",
+    "LayerNorm",
+    "MaxPool",
+    "NormOp",
+    "Op",
+    "PoolOp",
+    "Preset",
+    "RMSNorm",
+]

@@ -1,0 +1,218 @@
+"""What all ops share: checked parameters, arrays by name, and the choice of backend."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import MISSING, dataclass, fields
+from functools import cache
+from importlib import import_module
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from normviz.errors import InputError
+from normviz.geometry.backend import Backend
+from normviz.geometry.record import Record
+from normviz.geometry.storage import Array, Arrays, DType, Shape, allocate, float_array, rows_of
+from normviz.ops.fields import from_text, to_text
+
+BACKENDS = ("numba", "opencl", "reference")
+
+
+@dataclass(frozen=True, repr=False)
+class Op:
+    """An op holds its parameters. Arrays go in and come out by name."""
+
+    name: ClassVar[str]  # on the command line
+    title: ClassVar[str]
+    inputs: ClassVar[tuple[str, ...]]  # the first is the tensor; see also `required`
+    result: ClassVar[str] = "y"  # the output that `out=` receives
+    backward_inputs: ClassVar[tuple[str, ...]] = ("dy",)  # besides `inputs`
+
+    def __post_init__(self) -> None:
+        for f in fields(self):
+            object.__setattr__(
+                self, f.name, f.metadata["kind"].check(f.name, getattr(self, f.name))
+            )
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={getattr(self, name)!r}" for name in self.settings())
+        return f"{type(self).__name__}({arguments})"
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, str]) -> Self:
+        """The op for NAME=VALUE texts, as on the command line and in links."""
+        known = {f.name: f for f in fields(cls)}
+        needed = [name for name, f in known.items() if f.default is MISSING]
+        check_names(cls.name, "parameter", settings, known, needed)
+        return cls(**{name: from_text(text) for name, text in settings.items()})
+
+    def settings(self) -> dict[str, str]:
+        """The parameters that differ from their defaults, as `from_settings` reads them."""
+        values = ((f, getattr(self, f.name)) for f in fields(self))
+        return {f.name: to_text(value) for f, value in values if value != f.default}
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return self.inputs[:1]
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (self.result,)
+
+    def input_shapes(self, shape: Shape) -> dict[str, Shape]:
+        """The shape of every input, given that of the first."""
+        return {self.inputs[0]: shape}
+
+    def forward(
+        self,
+        x: Any = None,
+        *,
+        backend: str = "numba",
+        out: Array | None = None,
+        device: str | None = None,
+        record: Record | None = None,
+        **arrays: Any,
+    ) -> Arrays:
+        """Run the op. `out` receives y and may be x itself."""
+        given = self._gather(x, arrays, self.inputs, self.required)
+        try:
+            if backend != "reference":
+                return self._forward(self._open(backend, device, record, given), given, out)
+            results = in_float64(self._reference_forward, given)
+        except MemoryError:
+            raise self._too_large(given) from None
+        if out is not None:
+            check_out(out, results[self.result].shape, np.dtype(np.float64))
+            results[self.result] = deliver(results[self.result], out)
+        return results
+
+    def backward(
+        self,
+        x: Any = None,
+        *,
+        backend: str = "numba",
+        fixed_stats: bool = False,
+        device: str | None = None,
+        record: Record | None = None,
+        **arrays: Any,
+    ) -> Arrays:
+        """The gradients of the inputs, from the forward inputs and dy."""
+        self._check_differentiable()
+        given = self._gather(x, arrays, self.inputs + self.backward_inputs, (*self.required, "dy"))
+        try:
+            if backend != "reference":
+                return self._backward(
+                    self._open(backend, device, record, given), given, fixed_stats
+                )
+            return in_float64(lambda a: self._reference_backward(a, fixed_stats), given)
+        except MemoryError:
+            raise self._too_large(given) from None
+
+    def _gather(
+        self, x: Any, arrays: dict[str, Any], known: tuple[str, ...], needed: tuple[str, ...]
+    ) -> Arrays:
+        arrays["x"] = x
+        present = {name: value for name, value in arrays.items() if value is not None}
+        check_names(self.name, "array", present, known, needed)
+        return {name: float_array(name, value) for name, value in present.items()}
+
+    def _open(self, name: str, device: str | None, record: Record | None, given: Arrays) -> Backend:
+        if name not in BACKENDS:
+            raise InputError(f"backend is {name!r}; it must be one of {', '.join(BACKENDS)}")
+        if device is not None and name != "opencl":
+            raise InputError(f'device is {device!r}, but only backend="opencl" has devices')
+        backend = _backend_type(name)(device, record)
+        backend.admit(given[self.inputs[0]].nbytes)
+        return backend
+
+    def _too_large(self, given: Arrays) -> InputError:
+        name = self.inputs[0]
+        return InputError(
+            f"{name} has shape {given[name].shape}, and {self!r} on it needs more memory than "
+            "this machine has; run it on part of the batch"
+        )
+
+    def _check_differentiable(self) -> None:
+        """Raise InputError if these parameters have no backward pass."""
+
+    def _forward(self, backend: Backend, a: Arrays, out: Array | None) -> Arrays:
+        raise NotImplementedError
+
+    def _backward(self, backend: Backend, a: Arrays, fixed_stats: bool) -> Arrays:
+        raise NotImplementedError
+
+    def _reference_forward(self, a: Arrays) -> Arrays:
+        raise NotImplementedError
+
+    def _reference_backward(self, a: Arrays, fixed_stats: bool) -> Arrays:
+        raise NotImplementedError
+
+
+@cache
+def _backend_type(name: str) -> Callable[[str | None, Record | None], Backend]:
+    """Imported on first use: numba and pyopencl each take longer to load than most calls."""
+    if name == "numba":
+        return import_module("normviz.cpu.backend").NumbaBackend  # type: ignore[no-any-return]
+    return import_module("normviz.opencl.backend").OpenCLBackend  # type: ignore[no-any-return]
+
+
+def in_float64(formula: Callable[[Arrays], Arrays], arrays: Arrays) -> Arrays:
+    with np.errstate(all="ignore"):  # NaN and inf are results here, not accidents
+        results = formula({name: a.astype(np.float64, copy=False) for name, a in arrays.items()})
+    return {name: np.asarray(result, order="C") for name, result in results.items()}
+
+
+def check_names(
+    op: str, what: str, given: Mapping[str, Any], known: Iterable[str], needed: Iterable[str]
+) -> None:
+    for name in given:
+        if name not in known:
+            raise InputError(f"{op} has no {what} {name!r}; it takes {', '.join(known)}")
+    for name in needed:
+        if name not in given:
+            raise InputError(f"{op} needs the {what} {name}; it takes {', '.join(known)}")
+
+
+def check_shape(name: str, array: Array, shape: Shape, why: str) -> None:
+    if array.shape != shape:
+        raise InputError(f"{name} has shape {array.shape}; it must be {shape}, {why}")
+
+
+def check_out(out: Any, shape: Shape, dtype: DType) -> None:
+    if not isinstance(out, np.ndarray):
+        raise InputError(f"out is a {type(out).__name__}; it must be a numpy array")
+    check_shape("out", out, shape, "like the result")
+    if out.dtype != dtype:
+        raise InputError(f"out has type {out.dtype}; it must be {dtype}, like the result")
+    if not out.flags.writeable:
+        raise InputError("out is read-only; it must be an array that can be written")
+
+
+def destination(
+    out: Array | None,
+    shape: Shape,
+    dtype: DType,
+    inputs: Iterable[Array],
+    in_place: Array | None = None,
+    padded: bool = False,
+) -> Array:
+    """Where the kernel writes: `out` if that is safe, else a new array to `deliver` from."""
+    if out is None:
+        return allocate(shape, dtype)
+    check_out(out, shape, dtype)
+    rows = rows_of(out)
+    fits = rows is not None and (padded or rows.dense)
+    overlaps = (a for a in inputs if np.may_share_memory(a, out))
+    if fits and all(a is in_place and _same_cells(a, out) for a in overlaps):
+        return out
+    return allocate(shape, dtype)
+
+
+def _same_cells(a: Array, b: Array) -> bool:
+    return a is b or (a.dtype, a.strides, a.ctypes.data) == (b.dtype, b.strides, b.ctypes.data)
+
+
+def deliver(y: Array, out: Array | None) -> Array:
+    if out is None or out is y:
+        return y
+    out[...] = y
+    return out

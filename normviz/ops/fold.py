@@ -1,0 +1,107 @@
+"""Folding a batch norm into the convolution or linear layer before it."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import ClassVar
+
+import numpy as np
+
+from normviz.errors import InputError
+from normviz.geometry.backend import Affine, Backend, Fold, Stats
+from normviz.geometry.sets import adjacent_axes, split_shape
+from normviz.geometry.storage import Array, Arrays, Shape, allocate, compute_type, packed
+from normviz.ops.base import Op, check_shape, deliver, destination
+from normviz.ops.fields import AXES, COUNT, param
+from normviz.ops.norms import eps_param
+from normviz.reference import norms as reference
+
+
+@dataclass(frozen=True, repr=False)
+class FoldBatchNorm(Op):
+    """w′ = γ·w/√(var + eps) and b′ = γ·(b − mean)/√(var + eps) + β.
+
+    A transposed convolution keeps its output channels on axis 1, one group's worth of them,
+    and its groups along axis 0. On any other axis all the channels are there, whatever `groups`.
+    """
+
+    name: ClassVar[str] = "fold_batch_norm"
+    title: ClassVar[str] = "Batch-norm folding"
+    inputs: ClassVar[tuple[str, ...]] = (
+        "conv_weight",
+        "conv_bias",
+        "running_mean",
+        "running_var",
+        "weight",
+        "bias",
+    )
+    result: ClassVar[str] = "folded_weight"
+
+    eps: float = eps_param()
+    channel_axis: int | tuple[int, ...] = param(AXES, "Where the output channels lie", 0)
+    groups: int = param(COUNT, "The convolution's groups", 1)
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return "conv_weight", "running_mean", "running_var"
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return "folded_weight", "folded_bias"
+
+    def problem(self, shape: Shape) -> Fold:
+        axes = adjacent_axes("channel_axis", self.channel_axis, shape)
+        outer, period, step = (prod(part) for part in split_shape(shape, axes))
+        if not prod(shape):
+            raise InputError(f"conv_weight has shape {shape}; it must not be empty")
+        transposed = axes == range(1, 2)
+        if (grouped := outer if transposed else period) % self.groups:
+            raise InputError(
+                f"groups is {self.groups}; it must divide the {grouped} channels of conv_weight"
+            )
+        groups = self.groups if transposed else 1
+        return Fold(groups, outer // groups, period, step, self.eps)
+
+    def input_shapes(self, shape: Shape) -> dict[str, Shape]:
+        fold = self.problem(shape)
+        return {"conv_weight": shape} | dict.fromkeys(self.inputs[1:], (fold.groups * fold.period,))
+
+    def _check(self, a: Arrays) -> None:
+        shapes = self.input_shapes(a["conv_weight"].shape)
+        for name, array in a.items():
+            why = f"one value per output channel on axis {self.channel_axis} of conv_weight"
+            check_shape(name, array, shapes[name], why)
+
+    def _check_differentiable(self) -> None:
+        raise InputError("fold_batch_norm prepares weights for inference; it has no backward pass")
+
+    def _forward(self, backend: Backend, a: Arrays, out: Array | None) -> Arrays:
+        self._check(a)
+        w, real = a["conv_weight"], compute_type(a["conv_weight"].dtype)
+        t = {name: packed(a[name], real) for name in a if name != "conv_weight"}
+        folded_w = destination(out, w.shape, w.dtype, a.values(), in_place=w)
+        folded_b = allocate(t["running_mean"].size, real)
+        backend.fold(
+            self.problem(w.shape),
+            packed(w, w.dtype),
+            t.get("conv_bias"),
+            Affine(t.get("weight"), t.get("bias")),
+            Stats(t["running_mean"], t["running_var"], given=True),
+            folded_w.reshape(-1),
+            folded_b,
+        )
+        with np.errstate(over="ignore"):
+            folded_b = folded_b.astype(w.dtype, copy=False)
+        return {"folded_weight": deliver(folded_w, out), "folded_bias": folded_b}
+
+    def _reference_forward(self, a: Arrays) -> Arrays:
+        self._check(a)
+        w, mean = a["conv_weight"], a["running_mean"]
+        numbers = self.channel_numbers(w.shape)
+        zeros, ones = np.zeros_like(mean), np.ones_like(mean)
+        b, gamma, beta = a.get("conv_bias", zeros), a.get("weight", ones), a.get("bias", zeros)
+        return reference.fold(w, numbers, b, mean, a["running_var"], gamma, beta, self.eps)
+
+    def channel_numbers(self, shape: Shape) -> Array:
+        """The output channel of each weight, shaped to broadcast against conv_weight."""
+        axes = adjacent_axes("channel_axis", self.channel_axis, shape)
+        return reference.output_channels(shape, axes, self.groups)

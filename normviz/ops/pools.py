@@ -1,0 +1,164 @@
+"""Max and average pooling, over one to three spatial axes."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from normviz.errors import InputError
+from normviz.geometry import windows as geometry
+from normviz.geometry.backend import Backend
+from normviz.geometry.storage import Array, Arrays, Shape, allocate, packed, readable_rows
+from normviz.geometry.windows import Axis, Pool, per_axis
+from normviz.ops.base import Op, check_shape, deliver, destination
+from normviz.ops.fields import FLAG, PADS, SIZES, one_of, or_else, param
+from normviz.ops.norms import layout_param
+from normviz.reference import pools as reference
+
+INDEX = np.dtype(np.int64)
+
+
+@dataclass(frozen=True, repr=False)
+class PoolOp(Op):
+    """A window slides over each plane and leaves one number at each stop."""
+
+    inputs: ClassVar[tuple[str, ...]] = ("x",)
+
+    kernel: Any = param(or_else(SIZES, "global"), "Cells in the window, per axis")
+    stride: Any = param(or_else(SIZES, None), "The step between windows; unset, the kernel", None)
+    padding: Any = param(or_else(PADS, "same_upper", "same_lower"), "Cells around the plane", 0)
+    dilation: Any = param(SIZES, "The step between a window's cells", 1)
+    ceil_mode: bool = param(FLAG, "Keep a last window that hangs over the edge", False)
+    layout: str = layout_param("nc4hw4")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kernel == "global" and (self.padding, self.dilation) != (0, 1):
+            raise InputError(
+                f"padding is {self.padding} and dilation {self.dilation}; "
+                'kernel="global" covers the plane, so leave both unset'
+            )
+
+    def window(self, shape: Shape) -> reference.Window:
+        """The parameters with one entry per spatial axis of x."""
+        space = geometry.spatial_sizes(shape, self.layout)
+        kernel = space if self.kernel == "global" else per_axis("kernel", self.kernel, len(space))
+        stride = per_axis("stride", self.stride or kernel, len(space))
+        padding = self.padding
+        if not isinstance(padding, str):
+            sides = per_axis("padding", padding, len(space))
+            padding = tuple(p if isinstance(p, tuple) else (p, p) for p in sides)
+        dilation = per_axis("dilation", self.dilation, len(space))
+        return reference.Window(kernel, stride, dilation, padding, self.ceil_mode)
+
+    def axes(self, shape: Shape) -> tuple[Axis, ...]:
+        """How the window slides along each spatial axis of x."""
+        space, window = geometry.spatial_sizes(shape, self.layout), self.window(shape)
+        padding = per_axis("padding", window.padding, len(space))
+        each = zip(space, window.kernel, window.stride, window.dilation, padding, strict=True)
+        return tuple(geometry.slide(*axis, self.ceil_mode) for axis in each)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return _describe(self, shape)[1]
+
+    def _rules(self) -> tuple[bool, bool, bool]:
+        """`maximum`, `count_padding` and `clamp_edges` of the problem."""
+        raise NotImplementedError
+
+    def _forward(self, backend: Backend, a: Arrays, out: Array | None) -> Arrays:
+        x = a["x"]
+        pool, shape = _describe(self, x.shape)
+        y = destination(out, shape, x.dtype, [x])
+        indices = allocate(y.size, INDEX) if "indices" in self.outputs else None
+        if x.size:
+            backend.pool_forward(pool, readable_rows(x), y.reshape(-1), indices)
+        results = {"y": deliver(y, out)}
+        return results if indices is None else results | {"indices": indices.reshape(shape)}
+
+    def _backward(self, backend: Backend, a: Arrays, fixed_stats: bool) -> Arrays:
+        x = a["x"]
+        pool, shape = _describe(self, x.shape)
+        check_shape("dy", a["dy"], shape, "like y")
+        dx = allocate(x.shape, x.dtype)
+        if x.size:
+            backend.pool_backward(pool, readable_rows(x), packed(a["dy"], x.dtype), dx.reshape(-1))
+        return {"dx": dx}
+
+    def _reference_forward(self, a: Arrays) -> Arrays:
+        _describe(self, a["x"].shape)
+        results = self._pool(reference.to_nchw(a["x"], self.layout), self.window(a["x"].shape))
+        return {name: reference.from_nchw(y, self.layout) for name, y in results.items()}
+
+    def _reference_backward(self, a: Arrays, fixed_stats: bool) -> Arrays:
+        check_shape("dy", a["dy"], self.output_shape(a["x"].shape), "like y")
+        x, dy = (reference.to_nchw(a[name], self.layout) for name in ("x", "dy"))
+        dx = self._unpool(x, dy, self.window(a["x"].shape))
+        return {"dx": reference.from_nchw(dx, self.layout)}
+
+    def _pool(self, x: Array, window: reference.Window) -> Arrays:
+        raise NotImplementedError
+
+    def _unpool(self, x: Array, dy: Array, window: reference.Window) -> Array:
+        raise NotImplementedError
+
+
+@lru_cache(maxsize=1024)
+def _describe(op: PoolOp, shape: Shape) -> tuple[Pool, Shape]:
+    axes = op.axes(shape)
+    d, h, w = (Axis(),) * (3 - len(axes)) + axes
+    P, C = geometry.planes_and_lanes(shape, op.layout)
+    return Pool(P, d, h, w, C, *op._rules()), geometry.pooled_shape(shape, op.layout, axes)
+
+
+@dataclass(frozen=True, repr=False)
+class MaxPool(PoolOp):
+    """The largest cell of each window. NaN wins, and a tie goes to the first cell."""
+
+    name: ClassVar[str] = "max_pool"
+    title: ClassVar[str] = "Max pool"
+
+    return_indices: bool = param(FLAG, "Also return where each maximum lies in its plane", False)
+    _: KW_ONLY
+    border: str = param(
+        one_of("skip", "clamp"), "A tap outside is skipped, or reads the nearest cell", "skip"
+    )
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return ("y", "indices") if self.return_indices else ("y",)
+
+    def _rules(self) -> tuple[bool, bool, bool]:
+        return True, False, self.border == "clamp"
+
+    def _check_differentiable(self) -> None:
+        if self.border == "clamp":
+            raise InputError("border is 'clamp', which is for inference; backward needs 'skip'")
+
+    def _pool(self, x: Array, window: reference.Window) -> Arrays:
+        results = {"y": reference.max_pool(x, window, self.border == "clamp")}
+        if self.return_indices:
+            results["indices"] = reference.max_indices(x, window, self.border == "clamp")
+        return results
+
+    def _unpool(self, x: Array, dy: Array, window: reference.Window) -> Array:
+        return reference.max_pool_gradient(x, dy, window)
+
+
+@dataclass(frozen=True, repr=False)
+class AvgPool(PoolOp):
+    """The mean of each window."""
+
+    name: ClassVar[str] = "avg_pool"
+    title: ClassVar[str] = "Average pool"
+
+    count_include_pad: bool = param(FLAG, "Count padding in the divisor", True)
+
+    def _rules(self) -> tuple[bool, bool, bool]:
+        return False, self.count_include_pad, False
+
+    def _pool(self, x: Array, window: reference.Window) -> Arrays:
+        return {"y": reference.avg_pool(x, window, self.count_include_pad)}
+
+    def _unpool(self, x: Array, dy: Array, window: reference.Window) -> Array:
+        return reference.avg_pool_gradient(x, dy, window, self.count_include_pad)
