@@ -1,0 +1,173 @@
+"""The arguments that commands share: an op with its settings, and the files of its arrays."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import click
+from numpy.typing import DTypeLike
+
+from normviz import OPS, PRESETS, InputError, Op
+from normviz.files import DTYPES, Entry, Hints, NeedsHint, read_case
+from normviz.geometry.storage import FLOATS, Arrays
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Texts = tuple[str, ...]
+
+FILES_HELP = """\b
+A FILE is an archive of named arrays (case.npz, case.safetensors), NAME=PATH for one
+array (x=photo.png, y=out.npy), or a file named after its array (weight.csv).
+--shape, --dtype, --pitch, --decimal and --header say what raw and text files cannot.
+Without NAME=, --shape is that of x, from which the others follow."""
+
+
+def _all(*decorators: Callable[[Function], Function]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _sizes(text: str) -> tuple[int, ...]:
+    return tuple(int(size) for size in re.split(r"[,x×\s]+", text.strip("()[], ")))
+
+
+# Per field of Hints: how to read its value, what it looks like, and what it is for.
+HINTS: dict[str, tuple[Callable[[str], Any], str, str]] = {
+    "shape": (_sizes, "2,3,8,8", "The shape of a raw or text file."),
+    "dtype": (str, "float32", f"The type of a file that has none: {', '.join(DTYPES)}."),
+    "pitch": (int, "BYTES", "From the start of one row of a raw file to that of the next."),
+    "decimal": (
+        {"point": ".", "comma": ",", ".": ".", ",": ","}.__getitem__,
+        "point|comma",
+        "The decimal mark of text.",
+    ),
+    "header": (
+        {"yes": True, "no": False}.__getitem__,
+        "yes|no",
+        "Is a first row of 0,1,2,… a header?",
+    ),
+}
+
+
+def op_options(function: Function) -> Function:
+    """--set and --preset, as `settings` and `preset`."""
+    return _all(
+        click.option(
+            "--set", "settings", metavar="NAME=VALUE", multiple=True, help="A parameter of the op."
+        ),
+        click.option(
+            "--preset",
+            type=click.Choice(list(PRESETS)),
+            metavar="NAME",
+            help=f"Compute as a library does; --set overrides it. One of {', '.join(PRESETS)}.",
+        ),
+    )(function)
+
+
+def file_options(function: Function) -> Function:
+    """FILE... as `files`, and the hints. Take these as **hints and hand them to `load_case`."""
+    hints = (
+        click.option(f"--{name}", metavar=f"[NAME=]{looks}", multiple=True, help=purpose)
+        for name, (_, looks, purpose) in HINTS.items()
+    )
+    return _all(click.argument("files", metavar="FILE...", nargs=-1), *hints)(function)
+
+
+def device_option(function: Function) -> Function:
+    text = "The OpenCL device, by its key in normviz doctor. Unset, PYOPENCL_CTX or the best."
+    return click.option("--device", metavar="KEY", help=text)(function)
+
+
+def make_op(
+    name: str, settings: Iterable[str], preset: str | None = None, dtype: DTypeLike = "float32"
+) -> Op:
+    """The op for OP, --set and --preset. Some presets depend on the type of x."""
+    kind = OPS.get(name.lower().replace("-", "_"))
+    if kind is None:
+        raise InputError(f"the op is {name!r}; it must be one of {', '.join(OPS)}")
+    texts: dict[str, str] = {}
+    for setting in settings:
+        key, equals, value = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise InputError(f"--set is {setting!r}; it must be NAME=VALUE, such as eps=1e-3")
+        if texts.setdefault(key, value) != value:
+            raise InputError(f"--set gives {key} twice, as {texts[key]} and as {value}")
+    op = kind.from_settings(texts)
+    if preset is None:
+        return op
+    return replace(PRESETS[preset].apply(op, dtype), **{key: getattr(op, key) for key in texts})
+
+
+def entries(files: Iterable[str]) -> list[Entry]:
+    """Each FILE's path and role. A file that exists wins, since names like lr=0.1.npz do."""
+    found = []
+    for text in files:
+        role, equals, path = text.partition("=")
+        if equals and role.isidentifier() and not os.path.exists(text):
+            found.append(Entry(os.path.expanduser(path), path or text, role))  # shells leave x=~/…
+        else:
+            found.append(Entry(text, text))
+    return found
+
+
+def paths(files: Iterable[str]) -> list[str]:
+    """For `files.check_target`, which keeps an output from replacing an input."""
+    return [str(entry.source) for entry in entries(files)]
+
+
+def load_case(
+    name: str, files: Texts, settings: Texts, preset: str | None = None, **hints: Texts
+) -> tuple[Op, Arrays]:
+    """The op and its arrays, from the values of OP, `op_options` and `file_options`."""
+    op = make_op(name, settings)
+    if not files:
+        raise InputError(f"no FILE was given; name an archive, or {op.inputs[0]}=PATH")
+    stated = _parse_hints(hints)
+    try:
+        arrays = read_case(op, entries(files), stated)
+    except NeedsHint as error:
+        role = f"{error.role}=" if error.role else ""
+        flags = " ".join(f"--{hint} {role}{HINTS[hint][1]}" for hint in error.hints)
+        raise InputError(f"{error}, in the form {flags}") from None
+    _check_hints(stated, arrays, op.inputs[0])
+    x = arrays.get(op.inputs[0])
+    dtype = x.dtype if x is not None and x.dtype.name in FLOATS else "float32"
+    return make_op(name, settings, preset, dtype), arrays
+
+
+def _parse_hints(options: dict[str, Texts]) -> dict[str, Hints]:
+    stated: dict[str, dict[str, Any]] = defaultdict(dict)
+    for hint, texts in options.items():
+        parse, looks, _ = HINTS[hint]
+        for text in texts:
+            role, _, value = text.rpartition("=")
+            try:
+                stated[role][hint] = parse(value)
+            except (ValueError, KeyError):
+                raise InputError(f"--{hint} is {text!r}; its form is [NAME=]{looks}") from None
+    return {role: Hints(**fields) for role, fields in stated.items()}
+
+
+def _check_hints(stated: dict[str, Hints], arrays: Arrays, first: str) -> None:
+    """A hint never converts. One that the files contradict is a slip, so it must not pass."""
+    for role, hints in stated.items():
+        if role and role not in arrays:
+            raise InputError(f"an option names the array {role!r}, which no FILE gives")
+        types = {a.dtype.name for name, a in arrays.items() if role in ("", name)}
+        if hints.dtype and hints.dtype not in types:
+            raise InputError(
+                f"--dtype is {hints.dtype}, but {role or 'each array'} is stored with its own "
+                f"type ({', '.join(sorted(types))}); --dtype does not convert"
+            )
+        array = arrays.get(role or first)
+        if hints.shape and array is not None and array.shape != hints.shape:
+            raise InputError(
+                f"--shape is {hints.shape}, but {role or first} is stored with its own shape "
+                f"{array.shape}; --shape does not reshape"
+            )

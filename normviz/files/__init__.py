@@ -1,0 +1,28 @@
+"""Tensors from the files that people really have, for every page and command.
+
+Nothing is unpickled, no other file is followed, and limits are checked before allocating.
+Messages quote names from the files: show them as text, never as markup.
+"""
+
+from normviz.files.case import Entry, read_case, shapes_of
+from normviz.files.options import DTYPES, Hints, Limits, NeedsHint
+from normviz.files.reader import SUFFIXES, is_picture, read, read_array
+from normviz.files.writer import check_suffix, check_target, replacing, write
+
+__all__ = [
+    "DTYPES",
+    "SUFFIXES",
+    "Entry",
+    "Hints",
+    "Limits",
+    "NeedsHint",
+    "check_suffix",
+    "check_target",
+    "is_picture",
+    "read",
+    "read_array",
+    "read_case",
+    "replacing",
+    "shapes_of",
+    "write",
+]

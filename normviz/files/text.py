@@ -1,0 +1,198 @@
+"""CSV and plain text, as numpy, pandas and spreadsheets save them."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from math import prod
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from normviz.errors import InputError
+from normviz.files.dialect import Dialect, Line, find_dialect, is_value
+from normviz.files.options import DTYPES, Hints, Limits, NeedsHint, quote
+from normviz.geometry.storage import Array, Shape
+
+BLOCK_CHARS = 2**20  # parsed at a time, so that memory follows the cells and not their text
+LINE_CHARS = 2**26
+SAMPLE_LINES, SAMPLE_CHARS = 64, 512  # what the dialect is found from
+
+# Blank rows, Excel's sep= line, and comments, which a spreadsheet's #DIV/0! is not.
+_SKIPPED = re.compile(r'[\s,;|"\x1a]*$|"?sep=.|\s*(?!#N/A|#[A-Z/0]+[!?])#')
+
+
+class Table(NamedTuple):
+    """Where the numbers lie in each row."""
+
+    dialect: Dialect
+    first: Line
+    columns: range
+    labelled: bool  # does the column before them name the rows?
+
+
+def read_text(file: IO[bytes], size: int, hints: Hints, limits: Limits) -> Array:
+    """A table of (rows, columns). One row or one column is a vector, as in numpy.loadtxt."""
+    dtype = DTYPES[hints.dtype or "float32"]
+    blocks = _blocks(file)
+    table, opening = _find_table(next(blocks, []), hints)
+    parts, rows = [], 0
+    for block in chain([opening], blocks):
+        rows += len(block)
+        limits.check([((rows, len(table.columns)), dtype.itemsize)])
+        parts.append(_narrow(_parse(block, table), dtype, block))
+    cells = np.concatenate(parts)
+    cells = cells.reshape(-1) if 1 in cells.shape else cells
+    return cells if hints.shape is None else _fold(cells, hints.shape)
+
+
+def _blocks(file: IO[bytes]) -> Iterator[list[Line]]:
+    encoding = json.detect_encoding(file.read(4))  # UTF-8, 16 or 32, with or without a mark
+    file.seek(0)
+    block, chars = [], 0
+    # Numbers are ASCII, so a title in a legacy encoding can lose its accents at no cost.
+    with io.TextIOWrapper(file, encoding, errors="replace") as text:
+        for number, line in enumerate(iter(lambda: text.readline(LINE_CHARS), ""), 1):
+            if len(line) == LINE_CHARS:
+                raise InputError(f"line {number} is over the limit of {LINE_CHARS:,} characters")
+            if not _SKIPPED.match(line):
+                block.append((number, line))
+                chars += len(line)
+            if chars >= BLOCK_CHARS and len(block) >= 3:  # a title, a header and a row
+                yield block
+                block, chars = [], 0
+    if block:
+        yield block
+
+
+def _find_table(lines: list[Line], hints: Hints) -> tuple[Table, list[Line]]:
+    """The table's place, and its lines without the titles and header above them."""
+    sample = [(number, _opening(text)) for number, text in lines[:SAMPLE_LINES]]
+    dialect = find_dialect(sample, hints.decimal)
+    rows = [dialect.cells(text) for _, text in sample]
+    width = max((_filled(row) for row in rows[-2:]), default=0)
+    start = next((i for i, row in enumerate(rows) if not _is_title(row, width)), None)
+    if start is None:
+        raise InputError(f"it has no row of numbers in its first {SAMPLE_LINES} lines")
+    if _numbers_the_columns(rows[start:], lines[start][0], hints):
+        start += 1
+    first = dialect.cells(lines[start][1])
+    used = [i for i, cell in enumerate(first) if cell]
+    labelled = start > 0 and _leaves_a_corner(rows[start - 1], rows[start])
+    columns = range(used[0] + labelled, used[-1] + 1)
+    return Table(dialect, lines[start], columns, labelled), lines[start:]
+
+
+def _opening(line: str) -> str:
+    """Whole cells from the start of a line."""
+    if len(line) <= SAMPLE_CHARS:
+        return line
+    line = line[:SAMPLE_CHARS]
+    return line[: next((line.rfind(mark) for mark in ";|\t ," if mark in line.strip()), None)]
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _is_title(row: list[str], width: int) -> bool:
+    """A row of numbers with a slip in it is no title: dropping it would change the result."""
+    cells = [cell for cell in row if cell]
+    values = sum(map(is_value, cells))
+    return (
+        not values
+        or (len(cells) < width - 1 and not is_value(cells[0]))
+        or (len(cells) != width and 2 * values <= len(cells) and not is_value(cells[0]))
+    )
+
+
+def _numbers_the_columns(rows: list[list[str]], number: int, hints: Hints) -> bool:
+    """Is the first row the 0, 1, 2, … that pandas writes above columns that have no names?"""
+    cells = [cell for cell in rows[0] if cell]
+    if len(rows) < 2 or cells != [str(i) for i in range(len(cells))]:
+        return False
+    if _leaves_a_corner(rows[0], rows[1]):
+        return True
+    if hints.header is not None:
+        return hints.header
+    # pandas writes a whole float as 2.0, so another bare integer shows that these are cells too.
+    others = [cell for row in rows[1:] for cell in row]
+    if any(cell.lstrip("-").isdigit() for cell in others) and rows[1] != rows[0]:
+        return False
+    raise NeedsHint(
+        f"line {number} counts up from 0, so it may name the columns, as pandas does, or be the "
+        "first row of numbers; state whether it is a header",
+        "header",
+    )
+
+
+def _leaves_a_corner(header: list[str], row: list[str]) -> bool:
+    """Does the header name every column but the first? Then that one names the rows."""
+    named, used = ([i for i, cell in enumerate(r) if cell] for r in (header, row))
+    return (
+        len(used) > 1
+        and named[: len(used) - 1] == used[1:][: len(named)]
+        and (len(named) >= len(used) - 1)
+    )
+
+
+def _parse(block: list[Line], table: Table) -> Array:
+    """numpy reads a tidy block. Only one with quirks or faults is gone through cell by cell."""
+    delimiter, decimal = table.dialect
+    lines = [text.rstrip(f" \t\n{delimiter or ''}") for _, text in block]
+    if table.columns.start:
+        lines = [text.split(delimiter, table.labelled)[-1] for text in lines]
+    if decimal == ",":  # swapped, so that a stray point fails to parse
+        lines = [text.replace(".", "?").replace(",", ".") for text in lines]
+    with suppress(ValueError):
+        cells = np.loadtxt(lines, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
+        if cells.shape == (len(block), len(table.columns)):
+            return cells
+    return np.array([_row(line, table) for line in block])
+
+
+def _row(line: Line, table: Table) -> list[float]:
+    number, cells = line[0], table.dialect.cells(line[1])
+    start, stop = table.columns.start, table.columns.stop
+    if len(cells) < stop or any(cells[stop:]) or any(cells[: start - table.labelled]):
+        raise InputError(
+            f"line {number} has {_filled(cells) - table.labelled} cells where line "
+            f"{table.first[0]} has {stop - start}: {quote(line[1].strip())}"
+        )
+    values = []
+    for column, cell in enumerate(cells[start:stop], start + 1):
+        if (value := table.dialect.number(cell)) is None:
+            fault = f"has {quote(cell)}" if cell else "is empty"
+            raise InputError(
+                f"line {number}, column {column} {fault}; "
+                f"it must be a number such as 1{table.dialect.decimal}5, or nan or inf"
+            )
+        values.append(value)
+    return values
+
+
+def _narrow(cells: Array, dtype: np.dtype, block: list[Line]) -> Array:
+    """The cells in their storage type. Rounding is expected, but overflow is not."""
+    with np.errstate(all="ignore"):
+        stored = cells.astype(dtype)
+    lost = stored != cells if dtype.kind in "iu" else np.isinf(stored) & np.isfinite(cells)
+    if lost.any():
+        row, column = np.argwhere(lost)[0]
+        raise NeedsHint(
+            f"line {block[row][0]} has {cells[row, column]:g}, which {dtype} cannot hold; "
+            "state another type",
+            "dtype",
+        )
+    return stored
+
+
+def _fold(cells: Array, shape: Shape) -> Array:
+    """A table whose rows end where the shape's axes do. A transposed one does not."""
+    tables = [(prod(shape[:i]), prod(shape[i:])) for i in range(len(shape))]
+    if cells.shape != (prod(shape),) and cells.shape not in tables:
+        raise NeedsHint(
+            f"it is a table of shape {cells.shape}, which does not fold into {shape}", "shape"
+        )
+    return cells.reshape(shape)
