@@ -1,0 +1,50 @@
+// Layer norm has a weight per cell of a row, so dweight and dbias are sums down the columns.
+// With CELL_GRADIENTS a team takes several rows in turn and adds them up while it has them
+// at hand. Each work-group leaves one row of partial sums for merge.cl.
+
+typedef struct {
+    global real *dbias_rows, *dweight_rows;
+    vec dbias[HELD ? HELD : 1], dweight[HELD ? HELD : 1];
+} CellSums;
+
+INLINE void add_to_row(global real *rows, Plan p, Span at, vec terms, bool first) {
+    if (!rows) return;
+    global real *sum = rows + get_group_id(0) * p.run + at.i;
+    write_reals(sum, at.n, first ? terms : read_reals(sum, at.n) + terms);
+}
+
+// A GPU adds in registers. A CPU, where a work-group is one item, adds in its cache.
+INLINE void add_row(CellSums *c, Input *x, Input *dy, Plan p, Strip s, vec mean, vec r, idx round) {
+    EACH_TURN(t, s) {
+        Span at = my_span(p, s, t), column = {at.i - s.first, at.n};
+        vec dbias = take(dy, t, at), dweight = dbias * ((take(x, t, at) - mean) * r);
+        if (!HELD) {
+            add_to_row(c->dbias_rows, p, column, dbias, round == 0);
+            add_to_row(c->dweight_rows, p, column, dweight, round == 0);
+        } else if (at.n) {
+            c->dbias[t] += dbias;
+            c->dweight[t] += dweight;
+        }
+    }
+}
+
+// The teams of a work-group had different rows of the same columns.
+INLINE vec across_teams(vec mine, local vec *meeting) {
+    if (TEAMS == 1) return mine;
+    meeting[get_local_id(0)] = mine;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (MY_TEAM == 0) for (int other = 1; other < TEAMS; other++) mine += meeting[other * TEAM + MEMBER];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return mine;
+}
+
+INLINE void save_rows(CellSums *c, Plan p, local vec *meeting) {
+    Strip row = {.end = p.run_vectors.by};
+    UNROLL for (int t = 0; t < HELD; t++) {
+        vec dbias = across_teams(c->dbias[t], meeting), dweight = across_teams(c->dweight[t], meeting);
+        Span column = my_span(p, row, t);
+        if (MY_TEAM) column.n = 0;
+        add_to_row(c->dbias_rows, p, column, dbias, true);
+        add_to_row(c->dweight_rows, p, column, dweight, true);
+    }
+}

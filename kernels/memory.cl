@@ -1,0 +1,63 @@
+// Loading and storing vectors. The host sets:
+//   ALIGNED  every vector is whole and starts on a multiple of its size, so a GPU can move it
+//            in one instruction. Otherwise a row may end in a few leftover cells.
+//   PADDED   some tensor has padding between its rows, so addresses go through the pitch.
+
+#include "vectors.cl"
+
+// Dividing is slow, so the host finds a multiplier and a shift that give the same quotient.
+typedef struct { idx by, magic, shift; } Divisor;
+
+INLINE idx quotient(idx i, Divisor d) {
+    if (sizeof(idx) == 8) return i / d.by;
+    return ((idx)((ulong)i * d.magic >> 32) + i) >> d.shift;
+}
+
+INLINE idx modulo(idx i, Divisor d) { return i - quotient(i, d) * d.by; }
+
+// read_NAME(p, n) and write_NAME(p, n, v) move the first n lanes. Lanes not read are 0.
+#define MOVERS(name, T)                                                 \
+    INLINE VEC(T) read_##name(global const T *p, int n) {               \
+        if (n == V) return ALIGNED ? *(global const VEC(T) *)p : VLOAD(p); \
+        VEC(T) v = 0;                                                   \
+        if (!ALIGNED) for (int j = 0; j < n; j++) LANE(T, v, j) = p[j]; \
+        return v;                                                       \
+    }                                                                   \
+    INLINE void write_##name(global T *p, int n, VEC(T) v) {            \
+        if (n == V && ALIGNED) *(global VEC(T) *)p = v;                 \
+        else if (n == V) VSTORE(v, p);                                  \
+        else if (!ALIGNED) for (int j = 0; j < n; j++) p[j] = LANE(T, v, j); \
+    }
+
+typedef CELL_BITS cell;
+typedef OUT_BITS result;
+MOVERS(cells, CELL_BITS)
+MOVERS(results, OUT_BITS)
+MOVERS(reals, REAL)
+
+// n neighbouring cells from cell number i on. n is V, or fewer at the end of a row, or 0.
+typedef struct { idx i; int n; } Span;
+
+typedef struct { Divisor width; idx pitch; } Rows;
+
+// Cell numbers count only real cells. Addresses also step over each row's padding.
+INLINE idx address(Rows rows, idx i) {
+    return PADDED ? quotient(i, rows.width) * rows.pitch + modulo(i, rows.width) : i;
+}
+
+INLINE bool crosses_rows(Rows rows, Span at) {
+    return PADDED && modulo(at.i, rows.width) + at.n > rows.width.by;
+}
+
+INLINE stored load(global const cell *x, Rows rows, Span at) {
+    if (!crosses_rows(rows, at)) return read_cells(x + address(rows, at.i), at.n);
+    stored v = 0;
+    for (int j = 0; j < at.n; j++) LANE(cell, v, j) = x[address(rows, at.i + j)];
+    return v;
+}
+
+INLINE void store(global result *y, Rows rows, Span at, vec values) {
+    VEC(OUT_BITS) v = narrow(values);
+    if (!crosses_rows(rows, at)) write_results(y + address(rows, at.i), at.n, v);
+    else for (int j = 0; j < at.n; j++) y[address(rows, at.i + j)] = LANE(result, v, j);
+}

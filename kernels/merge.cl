@@ -1,0 +1,52 @@
+// Putting pieces together. The pieces form a small tensor of their own, (pieces, sets, run),
+// so a team walks over those of one set just as it walks over cells.
+
+#include "tables.cl"
+
+#define PIECE(values, at) CONVERT(ACC, read_reals(values + at.i, at.n))
+
+// The variance of the whole is that within the pieces plus that between their means.
+// counts[i / per_chunk] is how many cells piece number i stands for.
+GROUP kernel void merge_moments(Plan p, Divisor per_chunk, real n, global const real *counts,
+                                global const real *piece_means, global const real *piece_vars,
+                                global real *means, global real *vars) {
+    MEET(team);
+    Strip s = my_strip(p, FORWARDS);
+    sums sum = 0, deviations = 0, squares = 0;
+    EACH_TURN(t, s) {
+        Span at = my_span(p, s, t);
+        acc share = counts[quotient(at.i, per_chunk)] * (1 / (acc)n);
+        sum = add(sum, share * PIECE(piece_means, at), at);
+    }
+    total mean = strip_sum(&team, sum, SUM_MEANS);
+    EACH_TURN(t, s) {
+        Span at = my_span(p, s, t);
+        acc share = counts[quotient(at.i, per_chunk)] * (1 / (acc)n);
+        sums d = PIECE(piece_means, at) - mean;
+        deviations = add(deviations, share * d, at);
+        squares = add(squares, share * (PIECE(piece_vars, at) + d * d), at);
+    }
+    total error = strip_sum(&team, deviations, SUM_DEVIATIONS);  // as in moments.cl
+    total var = strip_sum(&team, squares, SUM_M2) - error * error;
+    save_for_set(means, p, s, spread(error == error ? mean + error : mean));
+    save_for_set(vars, p, s, spread(var < 0 ? (total)0 : var));
+}
+
+// Two plain sums, each piece times its weight if there is one. Either sum may be left out.
+GROUP kernel void merge_sums(Plan p, global const real *weight,
+                             global const real *first_pieces, global const real *second_pieces,
+                             global real *firsts, global real *seconds) {
+    MEET(team);
+    Strip s = my_strip(p, FORWARDS);
+    sums first = 0, second = 0;
+    EACH_TURN(t, s) {
+        Span at = my_span(p, s, t);
+        sums w = CONVERT(ACC, look_up(weight, p.weight_of, ANY, at, 1));
+        if (firsts) first = add(first, w * PIECE(first_pieces, at), at);
+        if (seconds) second = add(second, w * PIECE(second_pieces, at), at);
+    }
+    vec first_total = spread(strip_sum(&team, first, SUM_G));
+    vec second_total = spread(strip_sum(&team, second, SUM_GX));
+    if (firsts) save_for_set(firsts, p, s, first_total);
+    if (seconds) save_for_set(seconds, p, s, second_total);
+}

@@ -1,0 +1,78 @@
+// The gradient of a pool. Windows overlap, so outputs that pushed their dy into dx would
+// collide. Each input cell gathers instead: it visits the windows that cover it, and takes
+// dy if it won that maximum, or its share of that average.
+
+#include "window.cl"
+
+// At most this many windows cover one cell.
+INLINE int overlaps(Axis a) { return (a.taps - 1) * a.dilation / a.stride + 1; }
+
+// A cell lies `into` cells after the start of window o. Which tap is it? −1 if none.
+INLINE ints tap_at(Axis a, ints o, ints into) {
+    ints tap = into / a.dilation;
+    return o >= 0 && o < a.out && tap < a.taps && tap * a.dilation == into ? tap : (ints)-1;
+}
+
+// Of the windows that start at or before cell i + more, the last: `o` plus `further`, per lane.
+// Splitting it so lets the compiler work `further` and `into` out when i is a whole stride.
+typedef struct { int o; ints further, into; } Last;
+
+INLINE Last last_window(Axis a, int i, int i_is_multiple_of, ints more) {
+    int odd = i_is_multiple_of % a.stride ? i % a.stride : 0;
+    ints padded = odd + more + a.before;
+    int first = LANE(int, padded, 0) / a.stride;
+    return (Last){i / a.stride + first, padded / a.stride - first, padded % a.stride};
+}
+
+#ifdef BUILT_IN
+#define EACH_WINDOW(k, a, last) EACH_TAP(k, overlaps(a))
+#else  // skip the windows past the last output: a huge window has many of those
+#define EACH_WINDOW(k, a, last) \
+    for (int k = max(last.o - a.out + 1, 0); k < min(overlaps(a), last.o + V + 1); k++)
+#endif
+#define TAP(a, last, k) tap_at(a, last.o - k + last.further, last.into + k * a.stride)
+
+INLINE vec gather(global const cell *restrict dy, global const winner *restrict winners,
+                  idx cells, Pool g, Place at, int row) {
+    Last d = last_window(g.d, at.d, 1, 0), h = last_window(g.h, at.h, ROWS, row);
+    Last w = last_window(g.w, at.w, !CHANNELS && g.C == 1 ? V : 1, lane_steps(at, g));
+    ints offsets = w.further * g.C + lane_channels(at, g);
+    Rows dense = {0};
+    sums sum = 0;
+    EACH_WINDOW(kd, g.d, d) EACH_WINDOW(kh, g.h, h) {
+        ints td = TAP(g.d, d, kd), th = TAP(g.h, h, kh);
+        idx start = row_start(at.plane, d.o - kd, h.o - kh, g.d.out, g.h.out, g.w.out, g.C);
+        vec row_sum = 0;
+        EACH_WINDOW(kw, g.w, w) {
+            ints tw = TAP(g.w, w, kw), covers = td >= 0 && th >= 0 && tw >= 0;
+            idx first = start + (idx)(w.o - kw) * g.C;
+            vec share = widen(fetch_cells(dy, dense, cells, first, offsets, covers, at.n));
+#if MAXIMUM
+            ints won = CONVERT(int, fetch_winners(winners, dense, cells, first, offsets, covers, at.n));
+            covers = covers && won == (td * g.h.taps + th) * g.w.taps + tw;
+#else
+            share *= 1 / COUNTED(g.w, w.o - kw + w.further);
+#endif
+            row_sum += WHERE(REAL, covers, share, (vec)0);
+        }
+        if (!MAXIMUM) row_sum *= 1 / (COUNTED(g.d, d.o - kd) * COUNTED(g.h, h.o - kh));
+        sum += CONVERT(ACC, row_sum);
+    }
+    return CONVERT(REAL, sum);
+}
+
+// `cells` counts the outputs of this slab of planes, which `winners` holds.
+kernel void pool_backward(Pool g, Items items, global const cell *restrict dy, idx cells,
+                          global const winner *restrict winners, global result *restrict dx) {
+    SHAPE;
+    Place at = my_place(items, g, g.w.size);
+    if (at.plane >= items.planes) return;
+    dy += row_start(items.first_plane, 0, 0, g.d.out, g.h.out, g.w.out, g.C);
+    vec gathered[ROWS];
+    UNROLL for (int row = 0; row < ROWS; row++) gathered[row] = gather(dy, winners, cells, g, at, row);
+    UNROLL for (int row = 0; row < ROWS; row++) {
+        idx plane = items.first_plane + at.plane;
+        idx i = row_start(plane, at.d, at.h + row, g.d.size, g.h.size, g.w.size, g.C) + at.along;
+        if (at.h + row < g.h.size) write_results(dx + i, at.n, narrow(gathered[row]));
+    }
+}

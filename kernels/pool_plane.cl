@@ -1,0 +1,34 @@
+// Global pooling. A window as large as its plane is too much for one item, so a team takes
+// it, as it would a norm's set. A long plane is cut into chunks, whose results form a smaller
+// tensor for the same kernel to pool again.
+
+#include "tables.cl"
+
+GROUP kernel void pool_plane(Plan p, real divisor, global const cell *x, Rows x_rows,
+                             global result *y) {
+    MEET(team);
+    Strip s = my_strip(p, FORWARDS);
+    Input cells = {x, x_rows};
+    hold(&cells, p, s);
+    sums mine = MAXIMUM ? -INFINITY : 0;
+    EACH_TURN(t, s) {
+        Span at = my_span(p, s, t);
+        mine = add(mine, CONVERT(ACC, take(&cells, t, at)), at);
+    }
+    total pooled = strip_sum(&team, mine, SUM_X);
+    VEC(OUT_BITS) values = narrow(spread(MAXIMUM ? pooled : pooled / (acc)divisor));
+    if (MEMBER == 0) EACH_LANE(j) if (j < s.lanes) y[piece_slot(p, s, j)] = LANE(result, values, j);
+}
+
+// The gradient of a global average: every cell gets an equal share of its plane's dy.
+GROUP kernel void unpool_plane(Plan p, real divisor, global const cell *dy, global result *dx) {
+    Strip s = my_strip(p, FORWARDS);
+    stored mine = 0;
+    if (s.lanes)
+        EACH_LANE(j) LANE(cell, mine, j) = dy[entry(p.set_of, s.first + (j < s.lanes ? j : 0))];
+    VEC(OUT_BITS) share = narrow(widen(mine) / divisor);
+    EACH_TURN(t, s) {
+        Span at = my_span(p, s, t);
+        write_results(dx + at.i, at.n, share);
+    }
+}

@@ -1,0 +1,90 @@
+// Who works on which cells. A team of TEAM items shares one strip of the tensor, and
+// TEAMS teams share a work-group. The items of a team take the strip's vectors in turn.
+//
+//   Rows     a strip is one set of cells, or a chunk of a long one. Lanes lie within the set.
+//   COLUMNS  a strip is V neighbouring columns, as in NHWC. Each lane has its own sum, and
+//            neighbouring items belong to neighbouring teams, so that they read side by side.
+//
+// With HELD above 0, an item keeps its HELD vectors in registers and memory is read once.
+// With HELD = 0 it reads them again on each pass, which a CPU's cache makes cheap.
+
+#include "memory.cl"
+
+// Cell number i takes entry (i / outer % outers)·inners + i / inner % inners of a table.
+typedef struct { Divisor outer, outers, inner, inners; } Map;
+
+// The tensor as (A, runs, width). A strip takes `run` cells from each of the runs.
+typedef struct {
+    idx A, runs, width, run;
+    Divisor across;       // strips side by side in the width
+    Divisor run_vectors;  // vectors in a run
+    Divisor chunks;       // pieces that a long strip is cut into
+    idx chunk_vectors;
+    idx rounds;           // strips that a team takes one after another
+    Divisor sums_across;  // different sums side by side in the width
+    idx repeats;          // how often they repeat: short rows are laid end to end
+    Map weight_of, set_of;
+} Plan;
+
+typedef struct {
+    idx a, b, chunk;
+    idx first;       // the number of the cell at which the uncut strip starts
+    idx begin, end;  // this chunk's vectors; none, if the last work-group has teams to spare
+    int lanes;       // lanes with a sum of their own
+    idx cells;       // cells in each sum
+} Strip;
+
+#define GROUP __attribute__((reqd_work_group_size(TEAM * TEAMS, 1, 1)))
+#define MEMBER (int)(COLUMNS ? get_local_id(0) / TEAMS : get_local_id(0) % TEAM)
+#define MY_TEAM (int)(COLUMNS ? get_local_id(0) % TEAMS : get_local_id(0) / TEAM)
+
+// A pass that follows another walks backwards, to start on what is still in the cache.
+#define FORWARDS get_group_id(0)
+#define BACKWARDS (get_num_groups(0) - 1 - get_group_id(0))
+
+INLINE idx cells_before(Plan p, idx k) {
+    return COLUMNS ? k : quotient(k, p.run_vectors) * p.run + modulo(k, p.run_vectors) * V;
+}
+
+INLINE Strip my_strip(Plan p, idx group) {
+    idx number = group * TEAMS + MY_TEAM, piece = quotient(number, p.across);
+    Strip s = {quotient(piece, p.chunks), modulo(number, p.across), modulo(piece, p.chunks)};
+    if (s.a >= p.A) return s;
+    s.first = s.a * p.runs * p.width + s.b * p.run;
+    s.begin = s.chunk * p.chunk_vectors;
+    s.end = min(s.begin + p.chunk_vectors, p.runs * p.run_vectors.by);
+    s.lanes = COLUMNS ? min((idx)V, p.width - s.b * V) : 1;
+    s.cells = cells_before(p, s.end) - cells_before(p, s.begin);
+    return s;
+}
+
+#if HELD
+#define EACH_TURN(t, s) UNROLL for (int t = 0; t < HELD; t++)
+#else
+#define EACH_TURN(t, s) for (idx t = 0; s.begin + MEMBER + t * TEAM < s.end; t++)
+#endif
+
+// The cells that this item takes in turn t.
+INLINE Span my_span(Plan p, Strip s, idx t) {
+    idx k = s.begin + MEMBER + t * TEAM;
+    bool mine = !HELD || k < s.end;
+    if (COLUMNS) return (Span){s.first + k * p.width, !mine ? 0 : ALIGNED ? V : s.lanes};
+    idx run = ONE_RUN ? 0 : quotient(k, p.run_vectors), along = (k - run * p.run_vectors.by) * V;
+    int n = ALIGNED ? V : min((idx)V, p.run - along);
+    return (Span){s.first + run * p.width + along, mine ? n : 0};
+}
+
+typedef struct {
+    global const cell *cells;
+    Rows rows;
+    stored held[HELD ? HELD : 1];
+} Input;
+
+// Start all of an item's loads at once, so that their waits overlap.
+INLINE void hold(Input *x, Plan p, Strip s) {
+    if (HELD) EACH_TURN(t, s) x->held[t] = load(x->cells, x->rows, my_span(p, s, t));
+}
+
+INLINE vec take(Input *x, idx t, Span at) {
+    return widen(HELD ? x->held[t] : load(x->cells, x->rows, at));
+}

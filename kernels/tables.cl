@@ -1,0 +1,68 @@
+// Per-set and per-channel numbers: statistics, weights, and the partial sums of chunks.
+// WEIGHTS and STATS say how a table's entry changes as an item walks along its strip.
+
+#include "team.cl"
+
+#define FIXED 0  // never, so it is looked up once: instance norm's weight
+#define NEXT 1   // each lane takes the next entry: layer norm's weight
+#define SAME 2   // between vectors, but not between lanes: group norm's weight
+#define ANY 3    // each lane must look for itself
+
+INLINE idx entry(Map m, idx i) {
+    idx inner = modulo(quotient(i, m.inner), m.inners);
+    return m.outers.by == 1 ? inner : modulo(quotient(i, m.outer), m.outers) * m.inners.by + inner;
+}
+
+INLINE vec look_up(global const real *values, Map m, int how, Span at, real missing) {
+    vec v = missing;
+    if (!values || !at.n) return v;
+    if (how == SAME) return values[entry(m, at.i)];
+    if (how == NEXT) return read_reals(values + entry(m, at.i), at.n);
+    EACH_LANE(j) if (j < at.n) LANE(real, v, j) = values[entry(m, at.i + j)];
+    return v;
+}
+
+// The entries that hold for a whole strip.
+INLINE vec for_strip(global const real *values, Map m, Strip s, real missing) {
+    return look_up(values, m, COLUMNS ? ANY : SAME, (Span){s.first, s.lanes}, missing);
+}
+
+typedef struct {
+    global const real *values;
+    Map map;
+    int how;
+    real missing;  // stands in if there is no table
+    vec fixed;
+} Table;
+
+INLINE Table table(global const real *values, Map m, int how, Strip s, real missing) {
+    vec fixed = how == FIXED ? for_strip(values, m, s, missing) : (vec)0;
+    return (Table){values, m, how, missing, fixed};
+}
+
+INLINE vec at_span(Table t, Span at) {
+    return t.how == FIXED ? t.fixed : look_up(t.values, t.map, t.how, at, t.missing);
+}
+
+// A team's result in every lane.
+INLINE vec spread(total t) { return CONVERT(REAL, (sums)t); }
+
+INLINE void save_for_set(global real *values, Plan p, Strip s, vec v) {
+    if (MEMBER == 0)
+        EACH_LANE(j) if (j < s.lanes) values[entry(p.set_of, s.first + j)] = LANE(real, v, j);
+}
+
+// Pieces are stored as (chunks·repeats, A, sums across), for merge.cl to put together.
+INLINE idx piece_slot(Plan p, Strip s, int lane) {
+    idx across = COLUMNS ? s.b * V + lane : s.b;
+    idx piece = s.chunk * p.repeats + quotient(across, p.sums_across);
+    return (piece * p.A + s.a) * p.sums_across.by + modulo(across, p.sums_across);
+}
+
+INLINE void save_piece(global real *pieces, Plan p, Strip s, vec v) {
+    if (pieces && MEMBER == 0)
+        EACH_LANE(j) if (j < s.lanes) pieces[piece_slot(p, s, j)] = LANE(real, v, j);
+}
+
+// r = 1/√(var + eps). In a row all lanes have the same, so it is found once.
+INLINE vec inverse_root(vec v) { return COLUMNS ? rsqrt(v) : (vec)rsqrt(LANE(real, v, 0)); }

@@ -1,0 +1,84 @@
+// The types that every kernel works in. The host sets these when it builds:
+//   V          cells in a vector: 1, 2, 4, 8 or 16
+//   CELL, OUT  how the input and the output are stored
+//   REAL, ACC  the type of arithmetic, and of sums
+//   IDX        the type of a cell's number: uint, or ulong for a huge tensor
+// float16 and bfloat16 only store. They are widened on loading and rounded on storing.
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#define FLOAT32 1
+#define FLOAT64 2
+#define FLOAT16 3
+#define BFLOAT16 4
+#define INT8 5
+#define UINT8 6
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+
+// VEC(float) is float4 when V is 4, and plain float when V is 1.
+#if V == 1
+#define VEC(name) name
+#define VLOAD(p) (*(p))
+#define VSTORE(v, p) (*(p) = (v))
+#else
+#define VEC(name) JOIN(name, V)
+#define VLOAD(p) VEC(vload)(0, p)
+#define VSTORE(v, p) VEC(vstore)(v, 0, p)
+#endif
+#define CONVERT(type, v) VEC(JOIN(convert_, type))(v)
+#define LANE(type, v, j) (((type *)&(v))[j])
+#define EACH_LANE(j) UNROLL for (int j = 0; j < V; j++)
+
+typedef IDX idx;
+typedef REAL real;
+typedef ACC acc;
+typedef VEC(REAL) vec;
+typedef VEC(ACC) sums;          // one running sum per lane
+typedef VEC(CELL_BITS) stored;  // cells as they lie in memory
+typedef VEC(int) ints;
+
+// 0, 1, 2, ... in the lanes.
+INLINE ints lane_numbers(void) {
+    ints numbers;
+    EACH_LANE(j) LANE(int, numbers, j) = j;
+    return numbers;
+}
+
+// Per lane, `yes` where the integer test holds. OpenCL wants a mask as wide as the values.
+#define WHERE(type, test, yes, no) (CONVERT(JOIN(MASK_, type), test) ? (yes) : (no))
+#define MASK_float int
+#define MASK_double long
+
+INLINE vec widen(stored cells) {
+#if CELL == FLOAT16
+    return VEC(vload_half)(0, (const half *)&cells);
+#elif CELL == BFLOAT16  // the upper half of a float
+    return VEC(as_float)(CONVERT(uint, cells) << 16);
+#else
+    return cells;
+#endif
+}
+
+INLINE VEC(OUT_BITS) narrow(vec v) {
+#if OUT == FLOAT16
+    VEC(ushort) bits;
+    JOIN(VEC(vstore_half), _rte)(v, 0, (half *)&bits);
+    return bits;
+#elif OUT == BFLOAT16
+    VEC(float) f = CONVERT(float, v);
+    VEC(uint) bits = VEC(as_uint)(f);
+    VEC(uint) to_even = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return CONVERT(ushort, f != f ? (VEC(uint))0x7fc0u : to_even);
+#elif OUT == INT8 || OUT == UINT8
+    vec low = OUT == INT8 ? -128 : 0, high = OUT == INT8 ? 127 : 255;
+    return CONVERT(OUT_BITS, rint(v != v ? (vec)0 : clamp(v, low, high)));
+#else
+    return CONVERT(OUT_BITS, v);
+#endif
+}

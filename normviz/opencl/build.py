@@ -1,0 +1,94 @@
+"""From the files in kernels/ and a set of flags to the source that a device compiles."""
+
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from normviz.geometry.storage import DType, compute_type
+from normviz.paths import KERNELS
+
+Flags = tuple[tuple[str, Any], ...]
+
+# The C type that holds the bits of each storage type.
+BITS = {
+    "float32": "float",
+    "float64": "double",
+    "float16": "ushort",
+    "bfloat16": "ushort",
+    "int8": "char",
+    "uint8": "uchar",
+}
+
+# Every switch that a kernel may test, so that each is defined in each build.
+DEFAULTS: dict[str, Any] = {
+    "V": 1,
+    "IDX": "uint",
+    "SUMMATION": "SERIAL",
+    "VARIANCE": "CORRECTED",
+    "WEIGHTS": "FIXED",
+    "STATS": "FIXED",
+    "WINNER": "char",
+    "CENTRE": 1,
+} | dict.fromkeys(
+    (
+        *("ALIGNED", "PADDED", "STRICT", "HALF_SUMS", "TRACE", "MEASURE", "UNCENTRED"),
+        *("CELL_GRADIENTS", "MAXIMUM", "WINNERS", "CLOSE"),
+    ),
+    0,
+)
+
+
+def type_flags(cell: DType, out: DType | None = None) -> dict[str, Any]:
+    out, real = cell if out is None else out, BITS[compute_type(cell).name]
+    return {
+        "CELL": cell.name.upper(),
+        "CELL_BITS": BITS[cell.name],
+        "OUT": out.name.upper(),
+        "OUT_BITS": BITS[out.name],
+        "REAL": real,
+        "ACC": real,
+    }
+
+
+def frozen(flags: dict[str, Any]) -> Flags:
+    merged = DEFAULTS | flags
+    return tuple(sorted((k, int(v) if isinstance(v, bool) else v) for k, v in merged.items()))
+
+
+@cache
+def expanded(file: str) -> str:
+    """The file with its includes pasted in: drivers disagree on include paths with spaces."""
+    lines = [f'#line 1 "{file}"']
+    for number, line in enumerate((KERNELS / file).read_text("utf-8").splitlines(), 1):
+        included = re.fullmatch(r'#include "(.+)"', line)
+        lines.append(f'{expanded(included[1])}\n#line {number + 1} "{file}"' if included else line)
+    return "\n".join(lines)
+
+
+def source(file: str, flags: Flags) -> str:
+    text = "".join(f"#define {name} {value}\n" for name, value in flags) + expanded(file)
+    return text.encode("ascii", "replace").decode()  # only comments have other characters
+
+
+def divisor(by: int) -> tuple[int, int, int]:
+    """The Divisor of memory.cl: i // by == ((i·magic >> 32) + i) >> shift for i below 2³¹."""
+    shift = (by - 1).bit_length()
+    return by, (((1 << shift) - by) << 32) // by + 1, shift
+
+
+def struct(index_type: str, *fields: int) -> bytes:
+    """A kernel argument made of idx fields."""
+    return np.array(fields, np.uint32 if index_type == "uint" else np.uint64).tobytes()
+
+
+def index_type(*lengths: int) -> str:
+    """32-bit cell numbers are faster. The margin covers items that look past the end."""
+    return "uint" if max(lengths) < 2**30 else "ulong"
+
+
+@lru_cache(maxsize=1024)
+def rows(index_type: str, width: int, pitch: int) -> bytes:
+    """The Rows of memory.cl."""
+    return struct(index_type, *divisor(width), pitch)

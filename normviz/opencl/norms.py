@@ -1,0 +1,145 @@
+"""Launching the norms: buffers and kernels in the order that the plan gives."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from normviz.geometry.backend import Affine, Running, Stats
+from normviz.geometry.sets import Norm
+from normviz.geometry.storage import Array, DType, Rows, compute_type
+from normviz.opencl import build, norm_plans
+from normviz.opencl.norm_plans import Problem, Step
+from normviz.opencl.runtime import Job, Launch
+from normviz.opencl.strips import ceil_div
+from normviz.opencl.trace import Tracer
+
+Pair = tuple[Any, Any]  # two buffers
+
+
+def forward(
+    job: Job, norm: Norm, x: Rows, affine: Affine, stats: Stats, y: Rows, running: Running | None
+) -> Tracer | None:
+    traced = job.record.trace is not None and not stats.given
+    p = _problem(job, norm, y.cells.dtype, traced, x, y)
+    main = norm_plans.forward_step(p, stats.given)
+    source = job.input(x.cells), build.rows(p.index_type, x.width, x.pitch)
+    target = job.output(y), build.rows(p.index_type, y.width, y.pitch)
+    move = job.input if stats.given else job.output
+    moments = move(stats.mean), move(stats.var)
+    if main.launch.kernel == "norm_apply" and not stats.given:
+        _measure(job, p, source, moments)
+    formula = np.array((norm.eps, norm.scale, *_bounds(norm, stats.var.dtype)), stats.var.dtype)
+    tracer = Tracer(job, main, norm.sets.number) if traced else None
+    tables = job.input(affine.weight), job.input(affine.bias), *moments
+    _launch(job, main, formula, *source, *target, *tables, *(tracer.arguments if tracer else ()))
+    if running:
+        _update_running(job, running, moments)
+    job.describe(main.strips.describe)
+    return tracer
+
+
+def backward(
+    job: Job,
+    norm: Norm,
+    x: Rows,
+    dy: Rows,
+    weight: Array | None,
+    stats: Stats,
+    fixed_stats: bool,
+    dx: Array,
+    grads: Affine,
+) -> None:
+    p, real = _problem(job, norm, dx.dtype, False, x, dy), stats.var.dtype
+    parameters = grads.weight is not None or grads.bias is not None
+    steps = norm_plans.backward_steps(p, stats.given, fixed_stats, parameters)
+    source = job.input(x.cells), build.rows(p.index_type, x.width, x.pitch)
+    moments: Pair = None, None
+    if stats.given:
+        moments = job.input(stats.mean), job.input(stats.var)
+    elif not steps.measures:
+        moments = _scratch(job, norm.sets.number, real)
+        _measure(job, p, source, moments)
+    through_mean = norm.centre or norm.method.gradient == "keep_mean"
+    formula = np.array((norm.eps, norm.sets.n, through_mean, not fixed_stats), real)
+    tensors = formula, *source, job.input(dy.cells), build.rows(p.index_type, dy.width, dy.pitch)
+    gamma, results = job.input(weight), (job.output(grads.bias), job.output(grads.weight))
+
+    # A single piece per parameter is the result itself.
+    count, size, run = steps.parameter_cut
+    direct = count * run == 1 and not (steps.merge and not steps.parameter_sums)
+    pieces: Pair = results
+    if not direct and parameters:
+        pieces = tuple(r and job.scratch(count * size * run, real) for r in results)  # type: ignore[assignment]
+
+    if steps.merge and steps.apply:
+        set_pieces = _scratch(job, steps.first.strips.pieces * steps.first.strips.sums, real)
+        set_sums = _scratch(job, norm.sets.number, real)
+        _launch(job, steps.first, *tensors, gamma, *moments, *set_pieces)
+        _launch(job, steps.merge, None if steps.parameter_sums else gamma, *set_pieces, *set_sums)
+        _launch(job, steps.apply, *tensors, gamma, *moments, job.output(dx), *set_sums)
+        pieces = pieces if steps.parameter_sums else set_pieces
+    else:
+        own = (None, None) if steps.parameter_sums else pieces
+        _launch(job, steps.first, *tensors, gamma, *moments, job.output(dx), *own)
+    if parameters and steps.parameter_sums:
+        _launch(job, steps.parameter_sums, *tensors, None, *moments, *pieces)
+    if parameters and not direct:
+        _launch(job, steps.parameter_merge, None, *pieces, *results)
+    job.describe(steps.first.strips.describe)
+
+
+def _problem(job: Job, norm: Norm, y_type: DType, traced: bool, x: Rows, other: Rows) -> Problem:
+    padded = not (x.dense and other.dense)
+    index_type = build.index_type(x.cells.size, other.cells.size)
+    shape_only = norm._replace(eps=0.0, scale=1.0, low=0.0, high=0.0)
+    return Problem(shape_only, x.cells.dtype, y_type, padded, index_type, traced, job.target)
+
+
+def _bounds(norm: Norm, real: DType) -> tuple[float, float]:
+    """A bound beyond the type's range never binds."""
+    largest = float(np.finfo(real).max)
+    return (
+        -np.inf if norm.low < -largest else norm.low,
+        np.inf if norm.high > largest else norm.high,
+    )
+
+
+def _launch(job: Job, step: Step, *arguments: Any) -> None:
+    job.launch(step.launch, step.plan, *arguments)
+
+
+def _scratch(job: Job, cells: int, real: DType) -> Pair:
+    return job.scratch(cells, real), job.scratch(cells, real)
+
+
+def _measure(job: Job, p: Problem, source: Pair, moments: Pair) -> None:
+    measure, merge = norm_plans.measure_steps(p)
+    plan, real = measure.strips, compute_type(p.x_type)
+    counts = job.scratch(plan.chunks, real)
+    if norm_plans.takes_whole_sets(p, plan):
+        _launch(job, measure, *source, counts, *moments)
+        return
+    pieces = _scratch(job, plan.pieces * plan.sums, real)
+    per_chunk = build.struct(p.index_type, *build.divisor(plan.view.repeats * plan.sums))
+    _launch(job, measure, *source, counts, *pieces)
+    _launch(job, merge, per_chunk, real.type(p.norm.sets.n), counts, *pieces, *moments)
+
+
+@lru_cache(maxsize=64)
+def _running_launch(real: DType, channels: int, group: int) -> Launch:
+    flags = build.frozen(build.type_flags(real))
+    return Launch("running.cl", "update_running", flags, ceil_div(channels, group), group)
+
+
+def _update_running(job: Job, running: Running, moments: Pair) -> None:
+    real, channels = running.mean.dtype, running.mean.size
+    numbers = 1 - running.momentum, running.momentum, running.correction
+    job.launch(
+        _running_launch(real, channels, min(job.target.group_limit, 64)),
+        np.uint32(channels),
+        *map(real.type, numbers),
+        *moments,
+        *(job.input(running.mean), job.input(running.var)),
+        *(job.output(running.new_mean), job.output(running.new_var)),
+    )

@@ -1,0 +1,220 @@
+"""One open device, and one job on it: buffers in, launches, buffers out. It knows no op."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from functools import cache
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+
+from normviz.errors import DeviceError, InputError
+from normviz.geometry import storage
+from normviz.geometry.record import Record, Source
+from normviz.geometry.storage import Array, Rows
+from normviz.opencl import build, devices
+from normviz.opencl.build import Flags
+from normviz.paths import KERNELS
+
+MEMORY = cl.mem_flags
+
+
+class Target(NamedTuple):
+    """What a launch plan needs to know about a device."""
+
+    cpu: bool
+    group_limit: int
+    local_bytes: int
+    units: int
+    fp64: bool
+    shuffles: bool  # kernels/shuffle.cl builds here
+    # From this many cells on, shapes are built into the kernels. Below it they are only
+    # arguments, so that a page's sliders never wait for the compiler.
+    large: int = 2**20
+
+
+class Launch(NamedTuple):
+    file: str
+    kernel: str
+    flags: Flags
+    groups: int
+    group_size: int
+
+
+class GroupTooLarge(Exception):
+    """A built kernel allows fewer items than its device. The target now says so: plan again."""
+
+
+class Runtime:
+    def __init__(self, device: devices.Device) -> None:
+        self.device, self.handle, self.process = device, devices.find(device), os.getpid()
+        self.context = cl.Context([self.handle])
+        self.queue = cl.CommandQueue(
+            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
+        self.lock = threading.RLock()  # kernel objects hold their arguments: one job at a time
+        self.largest_buffer = self.handle.max_mem_alloc_size
+        self.nvidia = "cl_nv_device_attribute_query" in self.handle.extensions
+        self.target = Target(
+            cpu=device.kind == "CPU",
+            group_limit=min(
+                self.handle.max_work_group_size, self.handle.max_work_item_sizes[0], 1024
+            ),
+            local_bytes=self.handle.local_mem_size,
+            units=self.handle.max_compute_units,
+            fp64=device.fp64,
+            shuffles=self.nvidia and self.handle.compute_capability_major_nv >= 7,
+        )
+        self.programs: dict[tuple[str, Flags], cl.Program] = {}
+        self.kernels: dict[tuple[str, Flags], cl.Kernel] = {}
+
+    def compile(self, launch: Launch) -> cl.Kernel:
+        key = launch.file, launch.flags
+        if key not in self.programs:
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                self.programs[key] = cl.Program(self.context, build.source(*key)).build(["-w"])
+        kernel = cl.Kernel(self.programs[key], launch.kernel)
+        allowed = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.handle)
+        # NVIDIA answers 256 for every kernel, yet runs the size that a kernel was built for.
+        if launch.group_size > allowed and not self.nvidia:
+            self.target = self.target._replace(group_limit=allowed)
+            raise GroupTooLarge
+        self.kernels[launch.kernel, launch.flags] = kernel
+        return kernel
+
+
+_opening = threading.Lock()
+_open = cache(Runtime)
+
+
+def runtime(key: str | None = None) -> Runtime:
+    with _opening:
+        opened = _open(devices.choose(key))
+    if opened.process != os.getpid():
+        raise DeviceError('OpenCL does not survive a fork; start processes with the "spawn" method')
+    return opened
+
+
+class Job:
+    """Collects launches, then runs them together. No output is touched before `run`."""
+
+    def __init__(self, runtime: Runtime, record: Record | None) -> None:
+        self.runtime, self.target, self.record = runtime, runtime.target, record or Record()
+        self.recording = record is not None
+        self.buffers: dict[tuple[int, int], cl.Buffer] = {}
+        self.uploads: list[tuple[cl.Buffer, Array]] = []
+        self.downloads: list[tuple[cl.Buffer, Rows]] = []
+        self.launches: list[tuple[Launch, tuple[Any, ...]]] = []
+
+    def _buffer(self, array: Array, upload: bool) -> cl.Buffer:
+        """One buffer per piece of memory, so that y can be x."""
+        key = array.__array_interface__["data"][0], array.nbytes
+        if key in self.buffers:
+            if self.record.repeats and not upload:
+                raise InputError("record.repeats cannot repeat a call whose out is x")
+        elif self.target.cpu:  # a CPU device works in the array's own memory
+            access = MEMORY.READ_WRITE if array.flags.writeable else MEMORY.READ_ONLY
+            flags = access | MEMORY.USE_HOST_PTR
+            self.buffers[key] = cl.Buffer(self.runtime.context, flags, hostbuf=array.view("u1"))
+        else:
+            self.buffers[key] = self._allocate(array.nbytes)
+            if upload or storage.POISON:
+                self.uploads.append((self.buffers[key], array))
+        return self.buffers[key]
+
+    def _allocate(self, nbytes: int) -> cl.Buffer:
+        return cl.Buffer(self.runtime.context, MEMORY.READ_WRITE, nbytes)
+
+    def input(self, array: Array | None) -> cl.Buffer | None:
+        return None if array is None else self._buffer(array, upload=True)
+
+    def output(self, array: Array | Rows | None) -> cl.Buffer | None:
+        if array is None:
+            return None
+        rows = array if isinstance(array, Rows) else Rows(array, array.size, array.size)
+        self.downloads.append((self._buffer(rows.cells, upload=False), rows))
+        return self.downloads[-1][0]
+
+    def scratch(self, cells: int, dtype: storage.DType) -> cl.Buffer:
+        buffer = self._allocate(cells * dtype.itemsize)
+        if storage.POISON:
+            self.uploads.append((buffer, storage.allocate(cells, dtype)))
+        return buffer
+
+    def launch(self, launch: Launch, *arguments: Any) -> None:
+        self.launches.append((launch, arguments))
+
+    def describe(self, plan: Callable[[], str]) -> None:
+        if self.recording:
+            self.record.plan = plan()
+
+    def run(self) -> None:
+        queue, kernels, record = self.runtime.queue, self.runtime.kernels, self.record
+        started = perf_counter()
+        new = [
+            launch for launch, _ in self.launches if (launch.kernel, launch.flags) not in kernels
+        ]
+        for launch in new:
+            self.runtime.compile(launch)
+        built = perf_counter()
+        for buffer, array in self.uploads:
+            cl.enqueue_copy(queue, buffer, array.view("u1"))
+        uploaded = perf_counter()
+        events = self.enqueue()
+        if self.recording:
+            queue.finish()
+        ran = perf_counter()
+        copies = [self._download(buffer, rows) for buffer, rows in self.downloads]
+        cl.wait_for_events(copies or events)
+        if self.recording:
+            record.sources += [Source(str(KERNELS / k.file), k.kernel) for k, _ in self.launches]
+        if self.recording and record.trace is None:
+            record.download += perf_counter() - ran
+            record.upload += uploaded - built
+            kernel = sum(seconds(event, event) for event in events)
+            record.kernel += kernel
+            if new:  # some drivers finish compiling only when a kernel is first launched
+                record.compile += built - started + max(ran - uploaded - kernel, 0)
+
+    def enqueue(self) -> list[cl.Event]:
+        events = []
+        for launch, arguments in self.launches:
+            kernel = self.runtime.kernels[launch.kernel, launch.flags]
+            kernel.set_args(*arguments)
+            sizes = (launch.groups * launch.group_size,), (launch.group_size,)
+            events.append(cl.enqueue_nd_range_kernel(self.runtime.queue, kernel, *sizes))
+        return events
+
+    def _download(self, buffer: cl.Buffer, rows: Rows) -> cl.Event:
+        """Into an array that a CPU device already wrote, this only waits."""
+        queue, host, size = self.runtime.queue, rows.cells.view("u1"), rows.cells.itemsize
+        if rows.dense:
+            return cl.enqueue_copy(queue, host, buffer, is_blocking=False)
+        if self.target.cpu:
+            mapped, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, host.shape, "u1")
+            return mapped.base.release(queue)  # type: ignore[union-attr,no-any-return]
+        count = (rows.cells.size - rows.width) // rows.pitch + 1
+        return cl.enqueue_copy(  # row by row: the padding may be someone else's data
+            queue,
+            host,
+            buffer,
+            buffer_origin=(0, 0),
+            host_origin=(0, 0),
+            region=(rows.width * size, count),
+            buffer_pitches=(rows.pitch * size,),
+            host_pitches=(rows.pitch * size,),
+        )
+
+    def repeat(self, evict: Callable[[], object]) -> None:
+        """Time the launches again. They queue up behind `evict`, so the host adds no gaps."""
+        for _ in range(self.record.repeats):
+            evict()
+            events = self.enqueue()
+            self.runtime.queue.finish()
+            self.record.repeated.append(seconds(events[0], events[-1]))
+
+
+def seconds(first: cl.Event, last: cl.Event) -> float:
+    return float(last.profile.end - first.profile.start) * 1e-9

@@ -1,0 +1,279 @@
+"""Launch plans for kernels/strip.cl: a pure function of the problem and the device."""
+
+from math import gcd
+from typing import Any, NamedTuple
+
+from normviz.geometry.sets import Method, Sets
+from normviz.opencl import build
+from normviz.opencl.runtime import Launch, Target
+
+# A GPU item holds about this many vectors, and never more than MOST_HELD.
+HELD, MOST_HELD = 4, 8
+GROUP = 256
+# A CPU item takes a chunk that stays in its cache between passes.
+CPU_LANES, CPU_CHUNK_CELLS, CPU_CHUNK_ROWS = 16, 32768, 128
+
+
+class Map(NamedTuple):
+    """Cell number i takes entry (i // outer % outers)·inners + i // inner % inners."""
+
+    outer: int = 1
+    outers: int = 1
+    inner: int = 1
+    inners: int = 1
+
+
+def weight_map(s: Sets) -> Map:
+    return Map(s.step, s.period, 1, s.pack) if s.pack > 1 else Map(1, 1, s.step, s.period)
+
+
+def set_map(s: Sets) -> Map:
+    return Map(s.R1 * s.B * s.R2, s.A, s.R2, s.B)
+
+
+class View(NamedTuple):
+    """The tensor as (A, runs, width). A row strip takes `run` cells from each of the runs."""
+
+    A: int
+    runs: int
+    width: int
+    run: int  # 0 for columns, where a strip takes one vector from each
+    repeats: int = 1
+
+    @property
+    def columns(self) -> bool:
+        return not self.run
+
+    @property
+    def cells(self) -> int:
+        return self.A * self.runs * self.width
+
+    @property
+    def sums_across(self) -> int:
+        return self.width // (self.run or self.repeats)
+
+
+def row_view(s: Sets) -> View:
+    if s.R1 == 1:
+        return View(s.number, 1, s.R2, s.R2)
+    return View(s.A, s.R1, s.B * s.R2, s.R2)
+
+
+def column_view(s: Sets, may_repeat: bool = True) -> View:
+    """Rows too short for vectors, such as a photo's three channels, are laid end to end."""
+    width, repeats = s.B * s.R2, 1
+    if may_repeat and width < 16 and s.R1 >= 4096:
+        fitting = (m for m in range(1, 256 // width) if s.R1 % m == 0)
+        repeats = max(fitting, key=lambda m: (gcd(m * width, 16), m))
+    return View(s.A, s.R1 // repeats, width * repeats, 0, repeats)
+
+
+def prefers_columns(s: Sets) -> bool:
+    return s.pack > 1 or (s.R1 > 1 and s.R2 == 1) or (s.R1 >= 32 and (s.step == 1 or s.R2 < 64))
+
+
+def best_view(s: Sets) -> View:
+    return column_view(s) if prefers_columns(s) else row_view(s)
+
+
+class Strips(NamedTuple):
+    view: View
+    lanes: int
+    aligned: bool = False
+    team: int = 1
+    teams: int = 1
+    held: int = 0
+    chunk_vectors: int = 0  # 0 leaves the strips whole
+    summation: str = "serial"
+    rounds: int = 1
+
+    @property
+    def run_vectors(self) -> int:
+        return 1 if self.view.columns else ceil_div(self.view.run, self.lanes)
+
+    @property
+    def vectors(self) -> int:
+        return self.view.runs * self.run_vectors
+
+    @property
+    def across(self) -> int:
+        return ceil_div(self.view.width, self.view.run or self.lanes)
+
+    @property
+    def count(self) -> int:
+        return self.view.A * self.across
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.vectors, self.chunk_vectors or self.vectors)
+
+    @property
+    def groups(self) -> int:
+        return ceil_div(self.count * self.chunks, self.teams * self.rounds)
+
+    @property
+    def pieces(self) -> int:
+        """How many partial results each sum is left in."""
+        return self.chunks * self.view.repeats
+
+    @property
+    def sums(self) -> int:
+        return self.view.A * self.view.sums_across
+
+    def argument(self, index_type: str, weight_of: Map, set_of: Map) -> bytes:
+        """The Plan struct."""
+        v, by = self.view, build.divisor
+        return build.struct(
+            index_type,
+            *(v.A, v.runs, v.width, v.run or self.lanes),
+            *(*by(self.across), *by(self.run_vectors), *by(self.chunks)),
+            *(min(self.chunk_vectors or self.vectors, self.vectors), self.rounds),
+            *(*by(v.sums_across), v.repeats),
+            *(part for length in (*weight_of, *set_of) for part in by(length)),
+        )
+
+    def launch(self, file: str, kernel: str, flags: dict[str, Any]) -> Launch:
+        own = {
+            "V": self.lanes,
+            "ALIGNED": self.aligned,
+            "COLUMNS": self.view.columns,
+            "ONE_RUN": self.view.runs == 1 and not self.view.columns and "STRICT" not in flags,
+            "TEAM": self.team,
+            "TEAMS": self.teams,
+            "HELD": self.held,
+            "SUMMATION": self.summation.upper(),
+            "FIRST_GAP": power_above(self.team) // 2,
+        }
+        return Launch(file, kernel, build.frozen(own | flags), self.groups, self.team * self.teams)
+
+    def describe(self) -> str:
+        strip = f"{self.lanes} neighbouring columns" if self.view.columns else "a set"
+        share = f"one of {self.chunks:,} chunks of {strip}" if self.chunks > 1 else strip
+        who = f"A team of {self.team} items" if self.team > 1 else "One item"
+        how = f", {self.lanes} cells at a time" if self.lanes > 1 and not self.view.columns else ""
+        return f"{who} takes {share}{how}; {self.groups:,} work-groups in all."
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def power_above(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+def power_below(n: int) -> int:
+    return 1 << n.bit_length() - 1
+
+
+class Load(NamedTuple):
+    """What a kernel asks of its items, besides the shape."""
+
+    itemsize: int
+    padded: bool = False
+    tensors: int = 1  # how many an item holds at once
+    whole: bool = False  # is it worth large teams to leave the strips uncut?
+    unit: int = 0  # vectors must also divide this
+
+
+def plan(view: View, load: Load, target: Target) -> Strips:
+    if target.cpu:
+        return _cpu_plan(view, load, target)
+    if view.cells < target.large or load.padded:
+        return _small_gpu_plan(view, load, target)
+    length = gcd(view.run or view.width, load.unit)
+    strips = Strips(view, gcd(length, 16 // load.itemsize), aligned=True)
+    sized = _gpu_columns if view.columns else _gpu_rows
+    return with_summation(sized(strips, load, target), load, target)
+
+
+def with_summation(strips: Strips, load: Load, target: Target) -> Strips:
+    whole_warps = strips.team * strips.teams % 32 == 0
+    shuffles = target.shuffles and load.itemsize <= 4 and whole_warps
+    return strips._replace(summation="shuffle" if shuffles else "sequential")
+
+
+def _cpu_plan(view: View, load: Load, target: Target) -> Strips:
+    """A core runs a work-group's items one after another, so each group is a single item."""
+    lanes = CPU_LANES
+    if view.cells >= target.large:
+        lanes = min(lanes, power_below(view.run or view.width))
+    strips = Strips(view, lanes)
+    chunk = CPU_CHUNK_ROWS if view.columns else CPU_CHUNK_CELLS // CPU_LANES
+    if load.whole and strips.count >= 4 * target.units and strips.vectors <= 4 * chunk:
+        return strips
+    return strips._replace(chunk_vectors=chunk)
+
+
+def _group_limit(strips: Strips, load: Load, target: Target) -> int:
+    """Each item needs a slot of local memory, and half is left for the driver."""
+    slot = max(load.itemsize, 4) * (strips.lanes if strips.view.columns or load.tensors > 2 else 1)
+    return power_below(max(min(target.group_limit, target.local_bytes * 3 // 4 // slot), 1))
+
+
+def _small_gpu_plan(view: View, load: Load, target: Target) -> Strips:
+    """One build that serves every shape."""
+    strips = Strips(view, lanes=4)
+    group = min(GROUP, _group_limit(strips, load, target))
+    team = min(16 if view.columns else 64, group)
+    strips = strips._replace(team=team, teams=group // team, chunk_vectors=32 * team)
+    return with_summation(strips, load, target)
+
+
+def _most_held(strips: Strips, load: Load) -> int:
+    narrow = strips.lanes * load.itemsize < 16
+    return max(MOST_HELD * (2 if narrow else 1) // load.tensors, 2)
+
+
+def _gpu_rows(strips: Strips, load: Load, target: Target) -> Strips:
+    limit, most = _group_limit(strips, load, target), _most_held(strips, load)
+    group = min(GROUP, limit)
+    wanted = min(most, HELD * (2 if strips.lanes * load.itemsize < 16 else 1))
+    team = min(power_above(ceil_div(strips.vectors, wanted)), limit)
+    held = ceil_div(strips.vectors, team)
+    if team <= group or (load.whole and held <= most and strips.count >= target.units // 2):
+        if held <= most:
+            return strips._replace(team=team, teams=max(group // team, 1), held=held)
+    return strips._replace(team=group, held=wanted, chunk_vectors=group * wanted)
+
+
+def _gpu_columns(strips: Strips, load: Load, target: Target) -> Strips:
+    limit, most = _group_limit(strips, load, target), _most_held(strips, load)
+    group, vector_bytes = min(GROUP, limit), strips.lanes * load.itemsize
+    team = power_above(ceil_div(strips.vectors, most))
+    # Memory is read 32 bytes at a time, so that many columns must be taken together.
+    teams = max(group // team, 32 // vector_bytes)
+    if load.whole and team * teams <= limit and strips.count // teams >= target.units // 2:
+        return strips._replace(team=team, teams=teams, held=ceil_div(strips.vectors, team))
+    teams = min(128 // vector_bytes, power_above(strips.across), group)
+    team = min(team, group // teams)
+    held = min(most, ceil_div(strips.vectors, team))
+    return strips._replace(team=team, teams=group // team, held=held, chunk_vectors=team * held)
+
+
+def lesson_plan(sets: Sets, method: Method, target: Target) -> Strips:
+    """One team takes a whole set, in the order that `Method` lays down."""
+    summation = "sequential" if method.summation == "auto" else method.summation
+    texels = sets.pack > 1 and method.lanes == 1  # four packed channels travel as one vector
+    strips = (
+        Strips(column_view(sets, False), sets.pack)
+        if texels
+        else Strips(row_view(sets), method.lanes)
+    )
+    limit = _group_limit(strips, Load(itemsize=8), target)
+    if summation == "serial":
+        return strips._replace(teams=1 if target.cpu else min(limit, 64))
+    return strips._replace(team=min(method.group_size, limit), summation=summation)
+
+
+def merge_plan(pieces: int, sums: int, run: int, itemsize: int, target: Target) -> Strips:
+    """A team adds up the (pieces, run) partial results of each of the sums."""
+    sets = Sets(1, pieces, sums, run, 1, 1)
+    columns = run == 1 and sums >= 256
+    view = column_view(sets, False) if columns else View(1, pieces, sums * run, run)
+    if target.cpu:
+        return Strips(view, 8 if columns else 1)
+    group = power_below(min(target.group_limit, 1024 if pieces * run > 1024 else GROUP))
+    team = max(group // 8, 1) if columns else group if pieces * run > 256 else min(32, group)
+    strips = Strips(view, 1, aligned=True, team=team, teams=group // team)
+    return with_summation(strips, Load(itemsize), target)
