@@ -108,7 +108,10 @@ def _describe(op: PoolOp, shape: Shape) -> tuple[Pool, Shape]:
     axes = op.axes(shape)
     d, h, w = (Axis(),) * (3 - len(axes)) + axes
     P, C = geometry.planes_and_lanes(shape, op.layout)
-    return Pool(P, d, h, w, C, *op._rules()), geometry.pooled_shape(shape, op.layout, axes)
+    pool = Pool(P, d, h, w, C, *op._rules())
+    if pool.taps > geometry.LONGEST_AXIS:
+        raise InputError(f"kernel is {op.kernel}: over {geometry.LONGEST_AXIS:,} taps in a window")
+    return pool, geometry.pooled_shape(shape, op.layout, axes)
 
 
 @dataclass(frozen=True, repr=False)

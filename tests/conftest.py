@@ -1,0 +1,23 @@
+import os
+
+# Before normviz is imported: outputs start as NaN, so a cell that no kernel wrote fails.
+os.environ["NORMVIZ_POISON"] = "1"
+
+import pytest
+
+from normviz.opencl import devices
+from tests.support import need
+
+
+@pytest.fixture
+def opencl():
+    """The OpenCL device in use."""
+    need(not devices.survey().advice, "an OpenCL device")
+    return devices.choose()
+
+
+@pytest.fixture(params=["numba", "opencl"])
+def backend(request):
+    if request.param == "opencl":
+        request.getfixturevalue("opencl")
+    return request.param

@@ -1,0 +1,39 @@
+"""PoCL runs a work-group's items in turn, so it hides races. Oclgrind checks every access."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from normviz.paths import ROOT
+from tests.opencl.schedules import TARGETS
+from tests.support import need
+
+
+def under_oclgrind(*arguments):
+    need(shutil.which("oclgrind"), "Oclgrind")
+    command = ["oclgrind", "--data-races", "--uniform-writes", sys.executable, *arguments]
+    environment = {name: value for name, value in os.environ.items() if name != "PYOPENCL_CTX"}
+    environment |= {"OCLGRIND_NUM_THREADS": "1", "PYOPENCL_NO_CACHE": "1"}
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("schedules", [*TARGETS, "lessons"])
+def test_no_race_and_no_bad_access(schedules):
+    run = under_oclgrind("-m", "tests.opencl.schedules", schedules)
+    assert run.stderr == ""
+    assert run.stdout == "checked on Oclgrind Simulator\n"
+
+
+def test_a_missing_barrier_would_be_found():
+    run = under_oclgrind(
+        "-c",
+        "import normviz, numpy\n"
+        "from normviz.opencl import build\n"
+        "build.DEFAULTS['barrier(flags)'] = ''\n"
+        "op = normviz.LayerNorm(summation='funnel', group_size=64)\n"
+        "op.forward(x=numpy.ones(64, 'f'), backend='opencl')",
+    )
+    assert "data race" in run.stderr

@@ -1,0 +1,101 @@
+import threading
+
+import numpy as np
+import pytest
+
+from normviz import PRESETS, InputError, InstanceNorm, LayerNorm, MaxPool, Record
+from normviz.opencl import build, norm_plans, pool_plans
+from normviz.opencl.runtime import runtime
+from normviz.paths import KERNELS
+from tests.opencl.schedules import GPU, pretending
+from tests.ops.table import EACH
+from tests.support import assert_close, check_both, check_forward, inputs_for
+
+pytestmark = pytest.mark.usefixtures("opencl")
+
+
+@pytest.mark.parametrize("limit", [1, 32, 256])
+def test_work_group_limits(limit):
+    bender = PRESETS["bender"].apply(InstanceNorm())
+    with pretending(**GPU | {"group_limit": limit, "large": 1, "fp64": False}):
+        for op, shape in (EACH[0], EACH[3], EACH[5]):
+            check_both(op, shape, "opencl")
+        record = Record(trace=0)
+        check_forward(bender, inputs_for(bender, (1, 2, 20, 20)), "opencl", record=record)
+    assert len(record.stages[0].values) == limit
+
+
+def test_a_device_without_float64_refuses_it():
+    with pretending(fp64=False):
+        with pytest.raises(InputError, match="no float64"):
+            LayerNorm().forward(x=np.ones(4), backend="opencl")
+        with pytest.raises(InputError, match="accumulator"):
+            LayerNorm(accumulator="float64").forward(x=np.ones(4, "f"), backend="opencl")
+
+
+def test_64_bit_cell_numbers(monkeypatch):
+    monkeypatch.setattr(build, "index_type", lambda *lengths: "ulong")
+    for op, shape in (EACH[3], EACH[5]):
+        check_both(op, shape, "opencl")
+    norm_plans.forward_step.cache_clear(), pool_plans.plan.cache_clear()
+
+
+def test_the_magic_number_divides_exactly():
+    rng = np.random.default_rng(0)
+    for by in [1, 2, 3, 7, 2**30 - 1, *(2 ** rng.uniform(0, 30, 300)).astype(int).tolist()]:
+        _, magic, shift = build.divisor(by)
+        last = (2**31 - 1) // by * by
+        for i in (0, by - 1, by, last - 1, last, 2**31 - 1):
+            assert ((i * magic >> 32) + i) % 2**32 >> shift == i // by
+
+
+def test_other_small_shapes_and_numbers_need_no_compile():
+    def sweep(n):
+        InstanceNorm(eps=1 / n).forward(x=np.ones((1, n, n, n + 1), "f"), backend="opencl")
+        MaxPool(n // 2, n // 3, n // 4).forward(x=np.ones((1, 2, n, n), "f"), backend="opencl")
+        return len(runtime().programs)
+
+    assert sweep(4) == sweep(7) == sweep(30)
+
+
+@pytest.mark.parametrize("summation", ["serial", "funnel", "interleaved", "sequential"])
+def test_a_trace_holds_the_additions_that_gave_the_mean(summation):
+    x = inputs_for(LayerNorm(), (3, 512))["x"]
+    op, record = LayerNorm(summation=summation, variance="two_pass"), Record(trace=2)
+    mean = op.forward(x=x, backend="opencl", record=record)["mean"]
+    stages = [stage for stage in record.stages if stage.quantity == "x"]
+    assert len(stages) == {"serial": 1, "funnel": 3}.get(summation, 9)
+    assert stages[-1].values[0] / 512 == mean[2]
+    lines = (KERNELS / "team.cl").read_text("utf-8").splitlines()
+    for before, after in zip(stages, stages[1:], strict=False):
+        added = [
+            sum(before.values[list(r)], own)
+            for own, r in zip(before.values, after.reads, strict=True)
+        ]
+        assert after.values.tolist() == added
+        assert "ADD_SLOTS" in lines[after.line - 1]
+    assert record.kernel == 0  # a traced build is never timed
+
+
+def test_a_record_names_the_device_and_splits_the_time(opencl):
+    record = Record(repeats=2)
+    LayerNorm().forward(x=np.ones((4, 64), "f"), backend="opencl", record=record)
+    assert (record.device, record.kind) == (opencl.name, opencl.kind)
+    assert [source.function for source in record.sources] == ["norm_forward"]
+    assert len(record.repeated) == 2
+    assert record.kernel > 0
+
+
+def test_eight_threads_each_get_their_own_result():
+    inputs = [inputs_for(LayerNorm(), (50, 100), seed=seed) for seed in range(8)]
+    results = {}
+
+    def work(k):
+        for _ in range(20):
+            results[k] = LayerNorm().forward(**inputs[k], backend="opencl")["y"]
+
+    threads = [threading.Thread(target=work, args=[k]) for k in range(8)]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    for k, arrays in enumerate(inputs):
+        assert_close(results[k], LayerNorm().forward(**arrays, backend="reference")["y"])

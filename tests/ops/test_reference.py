@@ -1,0 +1,46 @@
+"""The reference judges everything else, so it is checked from first principles."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+from normviz import BatchNorm, FoldBatchNorm, RMSNorm, samples
+from tests.ops.table import NORMS, POOLS, label
+from tests.support import inputs_for, with_dy
+
+
+@pytest.mark.parametrize(("op", "shape"), NORMS + POOLS, ids=label)
+def test_gradients_match_finite_differences(op, shape):
+    arrays = inputs_for(op, shape, np.float64)
+    dy = with_dy(op, arrays)["dy"]
+    rng, h = np.random.default_rng(2), 1e-6
+
+    def y(**changed):
+        return np.nan_to_num(op.forward(**arrays | changed, backend="reference")["y"], neginf=0)
+
+    for name, gradient in op.backward(**arrays, dy=dy, backend="reference").items():
+        value = arrays[name[1:]]
+        way = rng.normal(size=value.shape)
+        change = y(**{name[1:]: value + h * way}) - y(**{name[1:]: value - h * way})
+        slope = (change * dy).sum() / (2 * h)
+        assert (gradient * way).sum() == pytest.approx(slope, rel=1e-6, abs=1e-6), name
+
+
+def test_the_gradient_of_rms_norm_has_no_mean_term():
+    dx = RMSNorm().backward(x=[1, 2, 3], dy=[1, 0, 0], backend="reference")["dx"]
+    assert dx == pytest.approx([0.430, -0.066, -0.099], abs=5e-4)
+
+
+def convolve(x, w):
+    patches = sliding_window_view(x, w.shape[2:], (2, 3))[:, :, ::2, ::2]
+    return np.einsum("nchwij,ocij->nohw", patches.astype(np.float64), w.astype(np.float64))
+
+
+def test_folded_equals_unfolded_on_resnet18(backend):
+    layer, x = dict(samples.resnet18()), samples.photo()[:, :, :40, :40]
+    assert layer["running_var"].min() < 1e-44  # a dead channel
+    folded = FoldBatchNorm().forward(**layer, backend=backend)
+    features = convolve(x, layer.pop("conv_weight"))
+    unfolded = BatchNorm().forward(x=features, **layer, backend="reference")["y"]
+    got = convolve(x, folded["folded_weight"]) + folded["folded_bias"][:, None, None]
+    np.testing.assert_allclose(got, unfolded, atol=1e-5)
