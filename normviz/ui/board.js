@@ -1,0 +1,335 @@
+// Draws a Board (normviz/figures/board.py) as SVG. It computes no result: every number, colour
+// and sentence comes from Python. Text goes in through textContent, so it is never markup.
+
+const SVG = "http://www.w3.org/2000/svg";
+const LARGEST = 50; // a cell's side in pixels
+const READABLE = 27; // the least side that still holds a number
+const BETWEEN = 28; // pixels between grids
+const TALLEST = 430; // so that a board and its caption fit a projector
+
+function add(parent, tag, attributes = {}, text = "") {
+  const inSvg = tag === "svg" || parent.namespaceURI === SVG;
+  const node = inSvg ? document.createElementNS(SVG, tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.textContent = text;
+  return parent.appendChild(node);
+}
+
+const longest = (texts) => texts.reduce((most, text) => Math.max(most, text.length), 0);
+
+// Where a grid's cells lie if each is `side` wide. Cells too thin to see keep some height.
+function measure(grid, side) {
+  const [D, A, R, C] = grid.shape;
+  const tall = R === 1 ? Math.max(side, 14) : side;
+  const left = grid.down.length ? longest(grid.down) * 7 + 10 : 0;
+  const top = (grid.title ? 24 : 2) + (grid.across.length ? 18 : 0);
+  const [stepX, stepY] = [(C + 0.35) * side, (R + grid.gap) * tall];
+  const cells = left + (A - 1) * stepX + C * side;
+  const width = Math.max(cells, grid.title.length * 7.4);
+  return { side, tall, left, top, stepX, stepY, cells, width, height: top + (D - 1) * stepY + R * tall };
+}
+
+// Grids flow like words. One that is too wide by itself gets smaller cells.
+function flow(grids, side, width) {
+  let [x, y, bottom, wrapped] = [0, 0, 0, false];
+  const boxes = grids.map((grid) => {
+    let box = measure(grid, side);
+    if (box.cells > width) box = measure(grid, (side * (width - box.left)) / (box.cells - box.left));
+    if (x && (grid.below || x + box.width > width)) {
+      [x, y, wrapped] = [0, bottom + 16, wrapped || !grid.below];
+    }
+    Object.assign(box, { x, y });
+    [x, bottom] = [x + box.width + BETWEEN, Math.max(bottom, y + box.height)];
+    return box;
+  });
+  return { boxes, height: bottom, wrapped };
+}
+
+// The largest cells that need no extra line; failing that, the largest that fit the height.
+function arrange(grids, width, numbered) {
+  const least = numbered ? READABLE : 6;
+  const tries = [];
+  for (let side = LARGEST; side >= least; side--) tries.push(flow(grids, side, width));
+  const low = tries.filter((t) => t.height <= TALLEST);
+  return low.find((t) => !t.wrapped) ?? low[0] ?? tries[Math.max(tries.length - 4, 0)];
+}
+
+function drawLabels(svg, grid, box) {
+  const [D, A] = grid.shape;
+  const small = { "font-size": 13, opacity: 0.75 };
+  add(svg, "text", { x: box.x, y: box.y + 15, "font-size": 15, "font-weight": 600 }, grid.title);
+  const blockWidth = box.stepX - 0.35 * box.side;
+  const room = A > 1 ? box.stepX : box.side;
+  const every = Math.ceil((longest(grid.across) * 6.2 + 2) / room);
+  grid.across.forEach((label, i) => {
+    const x = box.x + box.left + i * room + (A > 1 ? blockWidth : box.side) / 2;
+    if (i % every) return;
+    add(svg, "text", { x, y: box.y + box.top - 5, "text-anchor": "middle", ...small }, label);
+  });
+  grid.down.forEach((label, i) => {
+    const within = D > 1 ? i * box.stepY + (grid.shape[2] * box.tall) / 2 : (i + 0.5) * box.tall;
+    const at = { x: box.x + box.left - 8, y: box.y + box.top + within + 4 };
+    add(svg, "text", { ...at, "text-anchor": "end", ...small }, label);
+  });
+}
+
+function drawCells(svg, grid, box, board) {
+  const [D, A, R, C] = grid.shape;
+  const inset = box.side > 12 ? 1 : 0;
+  return Array.from({ length: D * A * R * C }, (_, i) => {
+    const [c, r] = [i % C, Math.floor(i / C) % R];
+    const [a, d] = [Math.floor(i / (C * R)) % A, Math.floor(i / (C * R * A))];
+    const x = box.x + box.left + a * box.stepX + c * box.side + inset;
+    const y = box.y + box.top + d * box.stepY + r * box.tall + inset;
+    const shape = { x, y, width: box.side - 2 * inset, height: box.tall - 2 * inset, rx: 3 * inset };
+    const id = grid.first + i;
+    const node = add(svg, "g", { "data-cell": id });
+    const cell = { id, node, shape, inset, x: x + shape.width / 2, y: y + shape.height / 2 };
+    cell.rect = add(node, "rect", shape);
+    const centred = { x: cell.x, y: cell.y, "text-anchor": "middle", "dominant-baseline": "central" };
+    if (box.side >= 19 && board.numbered) cell.label = add(node, "text", centred);
+    return cell;
+  });
+}
+
+// Dark ink on light cells and light ink on dark ones.
+function inkOn(fill) {
+  const [r, g, b] = [1, 3, 5].map((at) => parseInt(fill.slice(at, at + 2), 16));
+  return 0.299 * r + 0.587 * g + 0.114 * b > 135 ? "#16181d" : "#ffffff";
+}
+
+function paint(cell, fill, text, faded) {
+  if (cell.faded !== faded) cell.node.setAttribute("opacity", (cell.faded = faded) ? 0.27 : 1);
+  if (cell.fill === fill && cell.text === text) return;
+  Object.assign(cell, { fill, text });
+  cell.rect.setAttribute("fill", fill || "transparent");
+  cell.rect.setAttribute("stroke", cell.inset ? (fill ? "#80808040" : "#808080a0") : "none");
+  cell.rect.setAttribute("stroke-dasharray", fill ? "none" : "3 3");
+  if (!cell.label) return;
+  const size = Math.min(15, cell.shape.width * 0.5, (cell.shape.width - 2) / (0.5 * text.length));
+  cell.label.setAttribute("font-size", size.toFixed(1));
+  cell.label.setAttribute("fill", fill ? inkOn(fill) : "currentColor");
+  cell.label.textContent = text;
+}
+
+function drawArrows(layer, arrows, cells) {
+  let path = "";
+  for (const [a, b] of arrows.map((pair) => pair.map((id) => cells[id]))) {
+    // From edge to edge: downward or upward if the rows differ, otherwise sideways.
+    const down = Math.abs(b.y - a.y) > a.shape.height ? Math.sign(b.y - a.y) : 0;
+    const side = down ? 0 : Math.sign(b.x - a.x);
+    const edge = (c, sign) => [c.x + (sign * side * c.shape.width) / 2, c.y + (sign * down * c.shape.height) / 2];
+    const [[x0, y0], [x1, y1]] = [edge(a, 1), edge(b, -1)];
+    const angle = Math.atan2(y1 - y0, x1 - x0);
+    const barb = (turn) => `${x1 - 6 * Math.cos(angle + turn)} ${y1 - 6 * Math.sin(angle + turn)}`;
+    path += `M${x0} ${y0}L${x1} ${y1}` + (b.inset ? `M${barb(0.45)}L${x1} ${y1}L${barb(-0.45)}` : "");
+  }
+  const many = arrows.length > 64;
+  const line = { "stroke-width": many ? 0.5 : 1.2, opacity: many ? 0.45 : 0.7 };
+  add(layer, "path", { d: path, fill: "none", stroke: "currentColor", ...line });
+}
+
+function write(caption, text) {
+  caption.replaceChildren();
+  for (const line of text.split("\n")) {
+    const row = add(caption, "div");
+    line.split("**").forEach((part, i) => add(row, i % 2 ? "b" : "span", {}, part));
+  }
+}
+
+function download(svg, name, format) {
+  const copy = svg.cloneNode(true);
+  const style = getComputedStyle(svg);
+  const paper = style.getPropertyValue("--st-background-color");
+  copy.setAttribute("style", `color:${style.color};background:${paper};font-family:sans-serif`);
+  const source = new XMLSerializer().serializeToString(copy);
+  const href = `data:image/svg+xml;charset=utf-8,${encodeURIComponent(source)}`;
+  const save = (to) => Object.assign(document.createElement("a"), { href: to, download: `${name}.${format}` }).click();
+  if (format === "svg") return save(href);
+  const image = Object.assign(new Image(), { src: href });
+  image.onload = () => {
+    const canvas = Object.assign(document.createElement("canvas"), { width: 2 * image.width, height: 2 * image.height });
+    canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
+    save(canvas.toDataURL());
+  };
+}
+
+// The cell or step in view is kept after the address's #, which never goes to the server.
+const recall = (key) => new URLSearchParams(location.hash.slice(1)).get(key);
+function remember(key, value) {
+  const kept = new URLSearchParams(location.hash.slice(1));
+  kept.set(key, value);
+  history.replaceState(history.state, "", `#${kept}`);
+}
+
+class Drawing {
+  constructor(root, board, { key, alt, pace }) {
+    Object.assign(this, { root, board, key, pace });
+    board.numbered = board.texts.some(Boolean);
+    this.pointable = Object.keys(board.points).map(Number);
+    this.restore();
+    this.svg = add(root, "svg", { fill: "currentColor", role: "img", "aria-label": alt });
+    this.bar = add(root, "div", { class: "bar" });
+    if (board.frames.length) this.addStepper();
+    if (this.pointable.length) this.addPointing();
+    for (const format of ["svg", "png"]) {
+      const label = { class: `save ${format}`, "aria-label": `Download as ${format.toUpperCase()}` };
+      add(this.bar, "button", label, format.toUpperCase()).onclick = () => download(this.svg, key, format);
+    }
+    this.caption = add(root, "div", { class: "caption", role: "status" });
+    const lines = board.views.reduce((most, v) => Math.max(most, v.text && v.text.split("\n").length), 0);
+    this.caption.style.minHeight = `${lines * 1.55}em`;
+    this.caption.hidden = !lines;
+    if (board.listing) this.addListing(board.listing);
+    this.watcher = new ResizeObserver(() => this.draw());
+    this.watcher.observe(root);
+    this.draw();
+  }
+
+  restore() {
+    const { frames, points, cell, frame = 0 } = this.board;
+    const kept = parseInt(recall(this.key));
+    this.frame = kept in frames ? kept : (frame + frames.length) % (frames.length || 1);
+    this.cell = frames.length ? null : kept in points ? kept : (cell ?? this.pointable[0]);
+  }
+
+  draw() {
+    const width = this.root.clientWidth;
+    if (!width || width === this.width) return;
+    this.width = width;
+    const { boxes, height } = arrange(this.board.grids, width - 4, this.board.numbered);
+    const size = { width, height: height + 6, viewBox: `-2 0 ${width} ${height + 6}` };
+    for (const [name, value] of Object.entries(size)) this.svg.setAttribute(name, value);
+    this.svg.replaceChildren();
+    this.cells = this.board.grids.flatMap((grid, i) => {
+      drawLabels(this.svg, grid, boxes[i]);
+      return drawCells(this.svg, grid, boxes[i], this.board);
+    });
+    this.layer = add(this.svg, "g", { "pointer-events": "none", fill: "none" });
+    this.show();
+  }
+
+  show() {
+    const { board, cells, layer } = this;
+    if (!cells) return;
+    const view = board.views[board.points[this.cell] ?? board.frames[this.frame]] ?? { text: "" };
+    const [lit, strong, hidden] = [view.lit, view.strong, view.hidden].map((index) => {
+      const [runs, set] = [board.sets[index] ?? [], new Set()];
+      for (let i = 0; i < runs.length; i += 2) for (let id = runs[i]; id < runs[i + 1]; id++) set.add(id);
+      return set;
+    });
+    const instead = new Map((view.values ?? []).map(([id, ...look]) => [id, look]));
+    for (const cell of cells) {
+      const { id } = cell;
+      const [fill, text] = hidden.has(id) ? ["#80808030", ""] : (instead.get(id) ?? [board.fills[id], board.texts[id]]);
+      paint(cell, fill, text, "lit" in view && !lit.has(id) && !strong.has(id) && id !== this.cell);
+    }
+    layer.replaceChildren();
+    const ring = (id, stroke, width) => add(layer, "rect", { ...cells[id].shape, stroke, "stroke-width": width });
+    for (const grid of board.grids) for (const id of grid.marked) ring(id, board.bad, 2.5);
+    for (const id of strong) ring(id, "currentColor", cells[id].inset ? 2 : 1);
+    if (this.cell != null) ring(this.cell, "currentColor", 3);
+    drawArrows(layer, view.arrows ?? [], cells);
+    write(this.caption, view.text);
+    if (this.slider) {
+      this.slider.value = this.frame;
+      this.counter.textContent = `${this.frame + 1} / ${board.frames.length}`;
+    }
+    this.lines?.forEach((row, i) => {
+      const on = i + board.listing.first === view.line;
+      row.classList.toggle("on", on);
+      if (on) row.parentNode.scrollTop = row.offsetTop - row.parentNode.clientHeight / 2 + 10;
+    });
+  }
+
+  // Browsers limit how often the address may change, so wait until the reader rests.
+  keep(value) {
+    clearTimeout(this.keeping);
+    this.keeping = setTimeout(() => remember(this.key, value), 250);
+  }
+
+  pointAt(id) {
+    if (id === this.cell || (id !== null && !(id in this.board.points))) return;
+    this.cell = id;
+    this.show();
+    if (!this.board.frames.length) this.keep(id);
+  }
+
+  addPointing() {
+    const { svg } = this;
+    const stepped = this.board.frames.length;
+    add(this.bar, "span", { class: "hint" }, stepped ? "or point at a cell" : "Point at a cell, or use the arrow keys");
+    svg.setAttribute("tabindex", 0);
+    svg.setAttribute("role", "application");
+    svg.onpointermove = svg.onpointerdown = ({ target }) => this.pointAt(Number(target.parentNode.dataset?.cell));
+    if (stepped) svg.onblur = svg.onpointerleave = (event) => event.pointerType === "touch" || this.pointAt(null);
+    svg.onkeydown = (event) => {
+      const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
+      if (!way) return;
+      event.preventDefault();
+      this.pointAt(this.cell === null ? this.pointable[0] : this.neighbour(...way));
+    };
+  }
+
+  // The nearest cell in that direction, much preferring one in the same row or column.
+  neighbour(dx, dy) {
+    const from = this.cells[this.cell];
+    let [best, least] = [this.cell, Infinity];
+    for (const { id, x, y } of this.pointable.map((i) => this.cells[i])) {
+      const ahead = (x - from.x) * dx + (y - from.y) * dy;
+      const cost = ahead + 8 * Math.abs((x - from.x) * dy + (y - from.y) * dx);
+      if (ahead > 1 && cost < least) [best, least] = [id, cost];
+    }
+    return best;
+  }
+
+  goTo(frame) {
+    this.frame = Math.max(0, Math.min(frame, this.board.frames.length - 1));
+    this.cell = null;
+    this.show();
+    this.keep(this.frame);
+  }
+
+  addStepper() {
+    const last = this.board.frames.length - 1;
+    const button = (label, text) => add(this.bar, "button", { "aria-label": label }, text);
+    const [play, back, next] = [button("Play", "Play"), button("Step back", "‹"), button("Step forward", "›")];
+    play.className = "play";
+    const playing = (on) => {
+      clearInterval(this.timer);
+      const tick = () => (this.goTo(this.frame + 1), this.frame === last && playing(false));
+      this.timer = on ? setInterval(tick, this.pace) : null;
+      play.textContent = play.ariaLabel = on ? "Pause" : "Play";
+    };
+    const byHand = (frame) => (playing(false), this.goTo(frame));
+    play.onclick = () => (!this.timer && this.frame === last && this.goTo(0), playing(!this.timer));
+    back.onclick = () => byHand(this.frame - 1);
+    next.onclick = () => byHand(this.frame + 1);
+    this.slider = add(this.bar, "input", { type: "range", min: 0, max: last, "aria-label": "Step" });
+    this.slider.oninput = () => byHand(Number(this.slider.value));
+    this.counter = add(this.bar, "span", { class: "counter" });
+  }
+
+  addListing({ title, lines, first }) {
+    add(this.root, "div", { class: "file" }, title);
+    const listing = add(this.root, "pre", { tabindex: 0, "aria-label": title });
+    this.lines = lines.map((line, i) => add(listing, "div", { "data-line": first + i }, line));
+  }
+
+  close() {
+    clearInterval(this.timer);
+    clearTimeout(this.keeping);
+    this.watcher.disconnect();
+    this.root.remove();
+  }
+}
+
+export default function ({ parentElement, data }) {
+  const old = parentElement.drawing;
+  if (old?.root.isConnected && old.source === data.board) return () => old.close();
+  old?.close();
+  const root = add(parentElement, "div", { class: "board", "data-board": data.key });
+  const drawing = new Drawing(root, JSON.parse(data.board), data);
+  parentElement.drawing = Object.assign(drawing, { source: data.board });
+  return () => drawing.close();
+}

@@ -1,0 +1,31 @@
+"""Who the app serves. By default that is one person; a workshop puts its own Host in place."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from normviz.ui.page import Page
+    from normviz.ui.questions import Question
+
+
+class Host:
+    """Every method is called from the visitor's own session, so it may use Streamlit."""
+
+    upload_megabytes = 200
+    most_cells = 2**23  # in one array on a page
+    own_parameters: tuple[str, ...] = ()  # of the address, which no control will claim
+
+    def on_page(self, page: "Page") -> None:
+        """A page is about to be drawn in full."""
+
+    def on_step(self, page: "Page", number: int, parameters: dict[str, str]) -> None:
+        """A step was drawn, and the address now holds `parameters`."""
+
+    def on_vote(self, question: "Question", option: int) -> None:
+        """The visitor chose an option. An answer that came with a link is no vote."""
+
+    def reveals(self, question: "Question", option: int | None) -> bool:
+        """May the answer be shown? This is called just below the question, and may draw there."""
+        return option is not None
+
+
+current = Host()

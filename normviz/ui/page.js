@@ -1,0 +1,60 @@
+// Three things that only the browser can do for every page.
+if (!window.normviz) {
+  window.normviz = true;
+  const kept = () => new URLSearchParams(location.hash.slice(1));
+
+  // 1. A changed control rewrites the address. That is no new place to go Back to.
+  const push = history.pushState.bind(history);
+  history.pushState = (state, title, to) => {
+    const url = new URL(to, location.href);
+    if (url.pathname !== location.pathname) return push(state, title, to);
+    history.replaceState(state, title, url.pathname + url.search + location.hash);
+  };
+
+  // 2. The address ends in #step=N, the step in view. On arrival, that step is held in view
+  // while the figures above it load, until the reader takes over.
+  let wanted, resting;
+  const arrive = () => (wanted = parseInt(kept().get("step")));
+  arrive();
+  for (const type of ["popstate", "hashchange"]) addEventListener(type, arrive);
+  for (const type of ["wheel", "pointerdown", "touchstart", "keydown"]) {
+    addEventListener(type, () => (wanted = 0), { capture: true, passive: true });
+  }
+  let settled = 0;
+  setInterval(() => {
+    if (!wanted) return (settled = 0);
+    document.querySelector(`.st-key-step-${wanted}`)?.scrollIntoView();
+    settled = document.querySelector('[data-test-script-state="notRunning"]') ? settled + 1 : 0;
+    if (settled > 15) wanted = 0;
+  }, 100);
+
+  const noteStep = () => {
+    const tops = [...document.querySelectorAll('[class*="st-key-step-"]')].map((s) => s.getBoundingClientRect().top);
+    const step = tops.filter((top) => innerHeight * 0.4 > top).length;
+    const state = kept();
+    if (wanted || String(step) === (state.get("step") ?? "1")) return;
+    step > 1 ? state.set("step", step) : state.delete("step");
+    history.replaceState(history.state, "", location.pathname + location.search + (state.size ? `#${state}` : ""));
+  };
+  addEventListener("scroll", () => (clearTimeout(resting), (resting = setTimeout(noteStep, 200))), true);
+
+  // 3. Plotly's own button saves one format. These save either, and take the keyboard.
+  const addButtons = (chart) => {
+    const bar = Object.assign(document.createElement("div"), { className: "save-figure" });
+    for (const format of ["svg", "png"]) {
+      const name = format.toUpperCase();
+      const button = Object.assign(document.createElement("button"), { textContent: name, ariaLabel: `Download as ${name}` });
+      button.onclick = () => {
+        const options = { format, filename: "normviz", scale: format === "png" ? 2 : 1 };
+        window.Plotly.downloadImage(chart.querySelector(".js-plotly-plot"), options);
+      };
+      bar.append(button);
+    }
+    chart.append(bar);
+  };
+  new MutationObserver(() => {
+    for (const chart of document.getElementsByClassName("stPlotlyChart")) {
+      if (!chart.querySelector(":scope > .save-figure")) addButtons(chart);
+    }
+  }).observe(document.body, { childList: true, subtree: true });
+}

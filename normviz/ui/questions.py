@@ -1,0 +1,46 @@
+"""Predict, then see. Questions are declared apart from steps, so a workshop can list them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from normviz.ui import host
+from normviz.ui.address import bind
+
+
+@dataclass(frozen=True)
+class Question:
+    page: str  # its title
+    key: str
+    prompt: str
+    options: tuple[str, ...]
+    answer: int
+    why: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.page}/{self.key}"
+
+    def ask(self) -> bool:
+        """Draw the question. True once the answer is out, and with it whatever gives it away."""
+        numbers = range(len(self.options))
+
+        def vote(name: str) -> None:
+            host.current.on_vote(self, st.session_state[name])
+
+        def draw(name: str) -> int | None:
+            same: dict[str, Any] = {"key": name, "on_change": vote, "args": (name,)}
+            label = f"**Predict.** {self.prompt}"
+            return st.radio(label, numbers, None, self.options.__getitem__, **same)
+
+        with st.container(border=True, key=f"question-{self.key}"):
+            option = bind(self.key, None, lambda text: numbers.index(int(text)), draw)
+            if not host.current.reveals(self, option):
+                return False
+            if option == self.answer:
+                st.success(f"**Yes.** {self.why}", icon=":material/check:")
+            else:
+                answer = self.options[self.answer].rstrip(".")
+                st.info(f"**The answer: {answer}.** {self.why}", icon=":material/lightbulb:")
+        return True

@@ -1,0 +1,52 @@
+"""A sample, or the visitor's own file. An upload lives in that visitor's session and no other."""
+
+from typing import Any
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from normviz import files, samples
+from normviz.errors import InputError
+from normviz.geometry.storage import Array, Arrays, float_array
+from normviz.ui import host
+from normviz.ui.cache import cached
+from normviz.ui.controls import choice
+
+OWN = "own"
+photo = cached(samples.photo)
+
+
+def upload(label: str, key: str, **options: Any) -> Any:
+    """`st.file_uploader`, within the host's limit on size."""
+    most = host.current.upload_megabytes
+    return st.file_uploader(label, key=f"upload-{key}", max_upload_size=most, **options)
+
+
+def read_upload(file: UploadedFile, **options: Any) -> Arrays:
+    """The arrays in an upload, within the host's limits. Options go to `files.read`."""
+    return files.read(file.getvalue(), file.name, limits=limits(), **options)
+
+
+def limits() -> files.Limits:
+    most = host.current
+    unpacked = max(most.upload_megabytes * 2**20, 8 * most.most_cells)
+    return files.Limits(most.upload_megabytes * 2**20, unpacked, most.most_cells)
+
+
+def pick_photo(key: str = "photo", default: str = "cat", label: str = "Photo") -> Array:
+    """A sample photo or the visitor's own picture or array, as (1, C, H, W)."""
+    options = {name: name.capitalize() for name in samples.PHOTOS} | {OWN: "Your own file…"}
+    name = choice(label, key, options, default, look="menu")
+    if name != OWN:
+        return photo(name)
+    file = upload("A picture, or an array shaped (C, H, W)", key)
+    if file is None:
+        st.caption(f"Showing the {default} until you choose a file.")
+        return photo(default)
+    arrays = read_upload(file)
+    x = float_array(file.name, arrays.get("x", next(iter(arrays.values()))))
+    if not 2 <= x.ndim <= 4 or not x.size:
+        raise InputError(f"{file.name} has shape {x.shape}; it must be (H, W) or (C, H, W)")
+    x = x.reshape((1,) * (4 - x.ndim) + x.shape)[:1].astype("float32")
+    transparent = files.is_picture(file.name) and x.shape[1] in (2, 4)
+    return x[:, :-1] if transparent else x

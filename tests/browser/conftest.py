@@ -1,0 +1,84 @@
+"""The app in real Chromium.
+
+    def test_it(app):
+        app.open("who-shares-a-mean", norm="layer")
+        app.choose("norm", "Group norm")
+        assert "8 cells" in app.board("sets").point(0)
+
+A test fails if the page shows a fault, throws, or asks for anything beyond its own server.
+"""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from .driver import App, Server
+
+SERVE = "from normviz.ui.server import serve; serve(0, False)"
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"browser tests need {what}")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    try:
+        from playwright.sync_api import Error, sync_playwright
+    except ImportError:
+        missing("Playwright")
+    with sync_playwright() as playwright:
+        path = shutil.which("chromium") or shutil.which("chromium-browser")
+        try:
+            chromium = playwright.chromium.launch(
+                executable_path=path or shutil.which("google-chrome")
+            )
+        except Error:
+            missing("Chromium: install it, or run `playwright install chromium`")
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One server for all of a worker's tests."""
+    with Server([sys.executable, "-c", SERVE], tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """start_server(command=None, env={}) gives a fresh server. It must print its address."""
+    started = []
+
+    def start(command=None, env=None):
+        folder = Path(tmp_path, f"server-{len(started)}")
+        folder.mkdir()
+        started.append(Server(command or [sys.executable, "-c", SERVE], folder, env))
+        return started[-1]
+
+    yield start
+    for running in started:
+        running.stop()
+
+
+@pytest.fixture
+def visit(browser):
+    """visit(server, phone=False, dark=False) gives a new visitor's App."""
+    apps = []
+
+    def new(server, **options):
+        apps.append(App(browser, server.url, **options))
+        return apps[-1]
+
+    yield new
+    problems = [problem for app in apps for problem in app.close()]
+    assert not problems
+
+
+@pytest.fixture
+def app(visit, server):
+    return visit(server)
