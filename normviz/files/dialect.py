@@ -25,6 +25,7 @@ _QUOTED = re.compile(r'"[^"]*"')
 class Dialect(NamedTuple):
     delimiter: str | None  # None for any run of spaces
     decimal: str = "."
+    sure: bool = True  # of the decimal mark; only then may the other one set thousands apart
 
     def cells(self, line: str) -> list[str]:
         if self.delimiter is None:
@@ -34,7 +35,7 @@ class Dialect(NamedTuple):
 
     def number(self, cell: str) -> float | None:
         cell = cell.replace("−", "-")
-        if _GROUPED[self.decimal].fullmatch(cell):
+        if self.sure and _GROUPED[self.decimal].fullmatch(cell):
             cell = re.sub(rf"[^-\d{self.decimal}]", "", cell)
         if "_" not in cell and (self.decimal == "." or "." not in cell):
             with suppress(ValueError):
@@ -50,7 +51,10 @@ def find_dialect(lines: list[Line], decimal: str | None) -> Dialect:
     """The dialect of the first lines. A later line that breaks it is refused, never bent."""
     rows = [line for line in lines if _mostly_values(line[1])] or lines
     dialect = Dialect(_delimiter(rows, decimal))
-    return dialect._replace(decimal=decimal or _decimal(rows, dialect))
+    if decimal := decimal or _decimal(rows, dialect):
+        return dialect._replace(decimal=decimal)
+    commas = dialect.delimiter == ";" and any("," in text for _, text in rows)
+    return Dialect(dialect.delimiter, "," if commas else ".", sure=False)
 
 
 def _mostly_values(line: str) -> bool:
@@ -81,8 +85,8 @@ def _delimiter(rows: list[Line], decimal: str | None) -> str | None:
     )
 
 
-def _decimal(rows: list[Line], dialect: Dialect) -> str:
-    """The mark under which the first cell that can be read only one way is a number."""
+def _decimal(rows: list[Line], dialect: Dialect) -> str | None:
+    """The mark under which the first cell that can be read only one way is a number, if any."""
     point, comma = dialect._replace(decimal="."), dialect._replace(decimal=",")
     doubtful = None
     for number, text in rows:
@@ -100,4 +104,4 @@ def _decimal(rows: list[Line], dialect: Dialect) -> str:
             "thousands; state the decimal mark",
             "decimal",
         )
-    return "," if dialect.delimiter == ";" and any("," in text for _, text in rows) else "."
+    return None

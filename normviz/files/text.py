@@ -18,10 +18,11 @@ from normviz.geometry.storage import Array, Shape
 
 BLOCK_CHARS = 2**20  # parsed at a time, so that memory follows the cells and not their text
 LINE_CHARS = 2**26
-SAMPLE_LINES, SAMPLE_CHARS = 64, 512  # what the dialect is found from
+SAMPLE_LINES, SAMPLE_CHARS, SAMPLE_CELLS = 64, 1024, 16  # the corner that shows the dialect
 
-# Blank rows, Excel's sep= line, and comments, which a spreadsheet's #DIV/0! is not.
-_SKIPPED = re.compile(r'[\s,;|"\x1a]*$|"?sep=.|\s*(?!#N/A|#[A-Z/0]+[!?])#')
+# Blank rows, Excel's sep= line and comments, but not pandas' "" for NaN, nor Excel's #DIV/0!.
+_SKIPPED = re.compile(r'(?!""$)[\s,;|"\x1a]*$|"?sep=.|\s*(?!#N/A|#[A-Z/0]+[!?])#')
+_DECIMAL = re.compile(r"(?<![\w.])\d+[.,]\d")
 
 
 class Table(NamedTuple):
@@ -30,7 +31,7 @@ class Table(NamedTuple):
     dialect: Dialect
     first: Line
     columns: range
-    labelled: bool  # does the column before them name the rows?
+    labelled: bool  # does the column before them number the rows?
 
 
 def read_text(file: IO[bytes], size: int, hints: Hints, limits: Limits) -> Array:
@@ -71,17 +72,19 @@ def _find_table(lines: list[Line], hints: Hints) -> tuple[Table, list[Line]]:
     """The table's place, and its lines without the titles and header above them."""
     sample = [(number, _opening(text)) for number, text in lines[:SAMPLE_LINES]]
     dialect = find_dialect(sample, hints.decimal)
-    rows = [dialect.cells(text) for _, text in sample]
+    rows = [dialect.cells(text)[:SAMPLE_CELLS] for _, text in sample]
     width = max((_filled(row) for row in rows[-2:]), default=0)
     start = next((i for i, row in enumerate(rows) if not _is_title(row, width)), None)
     if start is None:
         raise InputError(f"it has no row of numbers in its first {SAMPLE_LINES} lines")
     if _numbers_the_columns(rows[start:], lines[start][0], hints):
         start += 1
+    labelled = start > 0 and _has_index(rows[start - 1], rows[start:])
+    # An empty cell is a fault wherever the header or the next row shows that one belongs.
     first = dialect.cells(lines[start][1])
-    used = [i for i, cell in enumerate(first) if cell]
-    labelled = start > 0 and _leaves_a_corner(rows[start - 1], rows[start])
-    columns = range(used[0] + labelled, used[-1] + 1)
+    near = [dialect.cells(text) for _, text in lines[max(start - 1, 0) : start + 2]]
+    used = {i for row in near if len(row) == len(first) for i, cell in enumerate(row) if cell}
+    columns = range(min(used) + labelled, max(used) + 1)
     return Table(dialect, lines[start], columns, labelled), lines[start:]
 
 
@@ -101,11 +104,11 @@ def _is_title(row: list[str], width: int) -> bool:
     """A row of numbers with a slip in it is no title: dropping it would change the result."""
     cells = [cell for cell in row if cell]
     values = sum(map(is_value, cells))
-    return (
-        not values
-        or (len(cells) < width - 1 and not is_value(cells[0]))
-        or (len(cells) != width and 2 * values <= len(cells) and not is_value(cells[0]))
-    )
+    if cells and is_value(cells[0]):
+        return False
+    if len(cells) == width:
+        return 2 * values < width and not any(map(_DECIMAL.search, cells))
+    return 2 * values <= len(cells)
 
 
 def _numbers_the_columns(rows: list[list[str]], number: int, hints: Hints) -> bool:
@@ -113,7 +116,7 @@ def _numbers_the_columns(rows: list[list[str]], number: int, hints: Hints) -> bo
     cells = [cell for cell in rows[0] if cell]
     if len(rows) < 2 or cells != [str(i) for i in range(len(cells))]:
         return False
-    if _leaves_a_corner(rows[0], rows[1]):
+    if _has_index(rows[0], rows[1:]):
         return True
     if hints.header is not None:
         return hints.header
@@ -128,22 +131,18 @@ def _numbers_the_columns(rows: list[list[str]], number: int, hints: Hints) -> bo
     )
 
 
-def _leaves_a_corner(header: list[str], row: list[str]) -> bool:
-    """Does the header name every column but the first? Then that one names the rows."""
-    named, used = ([i for i, cell in enumerate(r) if cell] for r in (header, row))
-    return (
-        len(used) > 1
-        and named[: len(used) - 1] == used[1:][: len(named)]
-        and (len(named) >= len(used) - 1)
-    )
+def _has_index(header: list[str], rows: list[list[str]]) -> bool:
+    """Is the first column a nameless one of row numbers, as pandas writes by default?"""
+    nameless = len(header) == len(rows[0]) > 1 and not header[0] and all(header[1:])
+    return nameless and all(row[0].isdigit() for row in rows)
 
 
 def _parse(block: list[Line], table: Table) -> Array:
     """numpy reads a tidy block. Only one with quirks or faults is gone through cell by cell."""
-    delimiter, decimal = table.dialect
+    delimiter, decimal, _ = table.dialect
     lines = [text.rstrip(f" \t\n{delimiter or ''}") for _, text in block]
-    if table.columns.start:
-        lines = [text.split(delimiter, table.labelled)[-1] for text in lines]
+    if table.labelled:
+        lines = [text.split(delimiter, 1)[-1] for text in lines]
     if decimal == ",":  # swapped, so that a stray point fails to parse
         lines = [text.replace(".", "?").replace(",", ".") for text in lines]
     with suppress(ValueError):
@@ -164,13 +163,16 @@ def _row(line: Line, table: Table) -> list[float]:
     values = []
     for column, cell in enumerate(cells[start:stop], start + 1):
         if (value := table.dialect.number(cell)) is None:
-            fault = f"has {quote(cell)}" if cell else "is empty"
-            raise InputError(
-                f"line {number}, column {column} {fault}; "
-                f"it must be a number such as 1{table.dialect.decimal}5, or nan or inf"
-            )
+            raise _no_number(f"line {number}, column {column}", cell, table.dialect)
         values.append(value)
     return values
+
+
+def _no_number(where: str, cell: str, dialect: Dialect) -> InputError:
+    fault = f"{where} has {quote(cell)}" if cell else f"{where} is empty"
+    if not dialect.sure and any(Dialect(None, mark).number(cell) is not None for mark in ".,"):
+        return NeedsHint(f"{fault}, unlike the first rows; state the decimal mark", "decimal")
+    return InputError(f"{fault}; it must be a number such as 1{dialect.decimal}5, or nan or inf")
 
 
 def _narrow(cells: Array, dtype: np.dtype, block: list[Line]) -> Array:

@@ -1,0 +1,160 @@
+"""A table gives the same cells however it was saved, or a message that names the cause."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from normviz import InputError
+from normviz.files import Hints, Limits, NeedsHint, read_array, text
+
+TABLE = np.array([[0.5, -1234.25, 3], [1.125, 2, -0.001]], np.float32)
+CLEAN = "0.5,-1234.25,3\n1.125,2,-0.001\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def table(content, **hints):
+    content = content.encode() if isinstance(content, str) else content
+    return read_array(content, "t.csv", hints=Hints(**hints))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ",\t"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace("-", "−"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        GERMAN,
+        GERMAN.replace(";", "\t"),
+        GERMAN.replace(";", " "),
+        GERMAN.replace("1234", "1.234"),
+        "sep=;\n" + GERMAN,
+        ("Größen, Lauf 3;;\na;b;c\n" + GERMAN).encode("cp1252"),
+        "Output of layer 3\n\na,b,c\n" + CLEAN,
+        "Output of layer 3; second run\n" + CLEAN,
+        "Layer 3 output\n" + CLEAN.replace(",", " "),
+        "Layer 3, run 2\n" + CLEAN.replace(",", " "),
+        "Run,7,\n" + CLEAN,
+        "# a,b,c\n" + CLEAN + "# the end\n",
+        '"0,5","-1234,25",3\n"1,125",2,"-0,001"\n',
+        '0.5,"-1,234.25",3\n1.125,2,-0.001\n',
+        ",,\n,0.5,-1234.25,3\n,1.125,2,-0.001\n",
+        "0.5\t-1234.25\t3\n1.125\t2\t-1e-3\n",
+        pd.DataFrame(TABLE).to_csv(),
+        pd.DataFrame(TABLE, columns=list("abc")).to_csv(sep=";", decimal=","),
+        pd.DataFrame(TABLE, columns=list("abc")).to_csv(sep="\t"),
+    ],
+)
+def test_every_way_of_saving_gives_the_same_table(content):
+    np.testing.assert_array_equal(table(content), TABLE, strict=True)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(
+    arrays(np.float32, array_shapes(min_dims=2, max_dims=2), elements=st.floats(width=32)),
+    st.sampled_from([(" ", "."), (",", "."), ("\t", "."), (";", "."), (";", ","), ("\t", ",")]),
+    st.sampled_from(["", "a title\n"]),
+)
+def test_savetxt_comes_back_exactly(x, marks, title):
+    saved = io.StringIO()
+    np.savetxt(saved, x, delimiter=marks[0])
+    content = title + saved.getvalue().replace(".", marks[1])
+    decimal = marks[1] if x.shape[1] == 1 else None  # 1,5 alone on a line is ambiguous
+    np.testing.assert_array_equal(table(content, decimal=decimal, shape=x.shape), x, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(3, 700), (700, 3)])
+@pytest.mark.parametrize("names", ["{}", "the_feature_with_number_{}"])
+def test_wide_and_long_tables_from_pandas(shape, names, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARS", 1000)
+    x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    frame = pd.DataFrame(x, columns=[names.format(i) for i in range(shape[1])])
+    np.testing.assert_array_equal(table(frame.to_csv()), x)
+    np.testing.assert_array_equal(table(frame.to_csv(index=False), header=True), x)
+
+
+@pytest.mark.parametrize(
+    ("content", "hint", "readings"),
+    [
+        ("1,5\n2,25\n", "decimal", {",": [1.5, 2.25], ".": [[1, 5], [2, 25]]}),
+        ("1,250\t2,500\n", "decimal", {",": [1.25, 2.5], ".": [1250, 2500]}),
+        ("1.250;2.500\n", "decimal", {",": [1250, 2500], ".": [1.25, 2.5]}),
+        ("0,1\n0.5,2.0\n", "header", {True: [0.5, 2], False: [[0, 1], [0.5, 2]]}),
+        ("1e300 1\n", "dtype", {"float64": [1e300, 1]}),
+    ],
+)
+def test_an_ambiguous_table_asks(content, hint, readings):
+    with pytest.raises(NeedsHint, match="line 1") as caught:
+        table(content)
+    assert caught.value.hints == (hint,)
+    for value, cells in readings.items():
+        assert table(content, **{hint: value}).tolist() == cells
+
+
+@pytest.mark.parametrize(
+    ("content", "cells"),
+    [
+        ("weight\n1,5\n2\n", [1.5, 2]),
+        ("0,1,2\n3,4,5\n", [[0, 1, 2], [3, 4, 5]]),
+        ("1.5, 2, 3", [1.5, 2, 3]),
+        ("7", [7]),
+        ("inf,-inf\n1,2\n", [[np.inf, -np.inf], [1, 2]]),
+    ],
+)
+def test_small_tables(content, cells):
+    assert table(content).tolist() == cells
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1.0,2.O,3\n4,5,6\n", "line 1, column 2 has '2.O'"),
+        ("l.0,2.0,3\n4,5,6\n", "line 1, column 1 has 'l.0'"),
+        ("weight\nabout 1.5\n2.5\n", "line 2, column 1 has 'about 1.5'"),
+        ("#DIV/0!\n2.5\n", "line 1, column 1 has '#DIV/0!'"),
+        ("1.5,2,\n4,5,6\n", "line 1, column 3 is empty"),
+        (",2.5,3\n4,5,6\n", "line 1, column 1 is empty"),
+        ("a,b,c\n1.5,2,\n4,5,\n", "line 2, column 3 is empty"),
+        ('w\n1.5\n""\n2.5\n', "line 3, column 1 is empty"),
+        ("1.5,2,3\n\n4,5\n", "line 3 has 2 cells where line 1 has 3"),
+        ("1,5;2\n3.5;4\n", "line 2, column 1 has '3.5'"),
+        ("0;0\n" * 99 + "1,234;0\n", "line 100, column 1 .* state the decimal mark"),
+        ("1_000 2\n3 4\n", "line 1, column 1"),
+        ("a,b\n", "no row of numbers"),
+        ("\n\n", "no row of numbers"),
+    ],
+)
+def test_a_faulty_cell_is_named_and_never_dropped(content, message):
+    with pytest.raises(InputError, match=message):
+        table(content)
+
+
+def test_a_table_folds_only_where_its_rows_end():
+    assert table("1 2 3 4\n5 6 7 8", shape=(2, 2, 2)).shape == (2, 2, 2)
+    with pytest.raises(InputError, match="does not fold"):
+        table("1 2 3 4\n5 6 7 8", shape=(4, 2))
+
+
+def test_integers_must_be_whole_and_fit():
+    assert table("3 -128", dtype="int8").tolist() == [3, -128]
+    for content in ("3 1.5", "3 128", "3 nan"):
+        with pytest.raises(InputError, match="int8 cannot hold"):
+            table(content, dtype="int8")
+
+
+def test_cells_are_limited():
+    with pytest.raises(InputError, match="limit is 5"):
+        read_array(CLEAN.encode(), "t.csv", limits=Limits(cells=5))
