@@ -1,5 +1,6 @@
 """Who the app serves. By default that is one person; a workshop puts its own Host in place."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,6 +14,18 @@ class Host:
     upload_megabytes = 200
     most_cells = 2**23  # in one array on a page
     own_parameters: tuple[str, ...] = ()  # of the address, which no control will claim
+
+    def limited(self) -> bool:
+        """Is this visitor one of many? Then offer only what takes a second or two."""
+        return False
+
+    def turn(self, what: str) -> AbstractContextManager[None]:
+        """Do long work, such as "A timing run", inside this. It may raise InputError to refuse."""
+        return nullcontext()
+
+    def pace(self) -> AbstractContextManager[None]:
+        """Every step is drawn inside this."""
+        return nullcontext()
 
     def on_page(self, page: "Page") -> None:
         """A page is about to be drawn in full."""

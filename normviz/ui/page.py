@@ -74,7 +74,8 @@ class Page:
 def _draw_step(page: Page, index: int, number: int) -> None:
     address.begin_step(index)
     try:
-        page.steps[index].body()
+        with host.current.pace():
+            page.steps[index].body()
     except (InputError, DeviceError) as error:
         st.warning(plain(error), icon=":material/block:")
     except Exception:
