@@ -1,0 +1,1 @@
+"""What the loops stand on: a vector type, memory access, compilation and threads."""

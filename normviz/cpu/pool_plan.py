@@ -1,0 +1,99 @@
+"""Choosing a pool's loop and tiles: a pure function of the problem and the worker count."""
+
+from math import prod
+from typing import NamedTuple
+
+from normviz.cpu.machine.jit import Loop
+from normviz.cpu.machine.threads import Cut, Stage
+from normviz.cpu.machine.vectors import LANES
+from normviz.cpu.pool_job import Plan
+from normviz.cpu.pool_planes import pool_planes, spread_planes, store_means
+from normviz.cpu.pool_windows import pool_windows, spread_averages
+from normviz.cpu.pool_winners import pool_winners, route_gradients
+from normviz.geometry.windows import Axis, Pool
+
+TILE = 65_536  # cells of x
+LONGEST_LINE = 32_768  # cells of one row that a tile takes
+WIDEST = 1024  # padding or stride that is worth laying out in a line
+
+
+class Schedule(NamedTuple):
+    plan: Plan
+    stage: Stage
+    sentence: str
+
+
+def _reach(axis: Axis) -> int:
+    return (axis.kernel - 1) * axis.dilation + 1
+
+
+def averages_columns(pool: Pool) -> bool:
+    return pool.covers_plane and pool.C > 1 and not pool.maximum
+
+
+def _loop(pool: Pool, backward: bool, indices: bool) -> Loop:
+    if pool.covers_plane and pool.C == 1:
+        return spread_planes if backward else pool_planes
+    if backward:
+        return route_gradients if pool.maximum else spread_averages
+    if averages_columns(pool):
+        return store_means
+    return pool_winners if indices or pool.clamp_edges else pool_windows
+
+
+def _along_w(pool: Pool, loop: Loop) -> bool:
+    w = pool.w
+    if pool.clamp_edges or max(w.before, w.after, w.stride) > WIDEST:
+        return False
+    if loop in (pool_winners, route_gradients):
+        return pool.C == 1
+    return pool.C == 1 or (w.stride == 1 and pool.C < 2 * LANES and w.out > 1)
+
+
+def _grid(pool: Pool, loop: Loop, backward: bool, workers: int) -> list[Cut]:
+    """Take whole inner axes while they fit, cut the next, and take the outer ones singly."""
+    cells = pool.C * prod(axis.size for axis in pool.axes)
+    room = min(TILE, -(-pool.P * cells // workers))
+    if cells <= room or loop in (pool_planes, spread_planes, store_means):
+        whole = [Cut(n, n) for n in (axis.size if backward else axis.out for axis in pool.axes)]
+        return [Cut(pool.P, max(1, room // cells)), *whole]
+    cuts, inner, cutting = [], pool.C, True
+    for axis in reversed(pool.axes):
+        length = axis.size if backward else axis.out
+        limit = LONGEST_LINE if axis is pool.w and pool.h.size * pool.d.size == 1 else room
+        # Neighbouring tiles both read the windows between them, so a tile must be deeper.
+        taken = max(limit // inner, 1 if loop is spread_averages else 4 * _reach(axis))
+        tile = min(length, taken if backward else max(1, taken // axis.stride)) if cutting else 1
+        count = -(-length // tile)
+        cuts.append(Cut(length, -(-length // count)))
+        cutting, inner = cutting and count == 1, inner * axis.size
+    return [Cut(pool.P), *reversed(cuts)]
+
+
+def _line(pool: Pool, loop: Loop, tile: int, along_w: bool) -> int:
+    """Room for a tile's row of inputs or of outputs, and for the lanes that overshoot it."""
+    w = pool.w
+    if loop is pool_windows:
+        span = (tile - 1) * w.stride + _reach(w)
+        columns = span + LANES * w.stride if along_w else min(span, w.size)
+    elif loop is pool_winners:
+        columns = tile
+    elif loop in (route_gradients, spread_averages):
+        columns = tile + _reach(w) if along_w else min((tile + _reach(w)) // w.stride + 1, w.out)
+    else:
+        columns = 0
+    return (columns * pool.C // LANES + 4) * LANES
+
+
+def schedule(pool: Pool, backward: bool, indices: bool, narrow: bool, workers: int) -> Schedule:
+    """`narrow` is for a 16-bit tensor, which cannot hold sums."""
+    loop = _loop(pool, backward, indices)
+    along_w, grid = _along_w(pool, loop), _grid(pool, loop, backward, workers)
+    box = pool.C * prod(cut.tile for cut in grid[1:]) if narrow and loop is route_gradients else 0
+    line = _line(pool, loop, grid[3].tile, along_w)
+    plan = Plan(*pool.axes, *pool[4:], along_w, line, box)
+    tiles = prod(cut.count for cut in grid)
+    threads = "One thread takes" if min(workers, tiles) == 1 else f"{workers} threads share"
+    lanes = "neighbours along a row" if along_w or pool.C == 1 else "channels"
+    sentence = f"{threads} {tiles:,} tile{'s' * (tiles > 1)}; a vector holds {LANES} {lanes}."
+    return Schedule(plan, Stage([loop], grid), sentence)
