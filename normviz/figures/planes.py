@@ -34,6 +34,13 @@ def shrink(plane: Array, most: int = MOST) -> Array:
     return np.take_along_axis(cut, np.abs(cut).argmax(-1)[..., None], -1)[..., 0]
 
 
+def as_photo(x: Array, stretch: bool = False) -> Array:
+    """The first image of (N, C, H, W): in colour if C is 3, else its first channel."""
+    planes: Array = x[0] if x.shape[1] == 3 else x[0, 0]
+    low, high = np.nanpercentile(planes[..., ::4, ::4], [0.5, 99.5]) if stretch else (0, 1)
+    return (planes - np.float32(low)) / np.float32(high - low or 1)
+
+
 def pictures(
     panels: Mapping[str, Array],
     scale: Scale | None = None,
@@ -64,6 +71,12 @@ def pictures(
     if any(values.ndim == 2 for values in panels.values()) and scale != palette.PHOTO:
         traces.append(_colour_bar(scale))
     return figure(traces, **layout)
+
+
+def thumbnail(photo: Array) -> str:
+    """A small copy of a plane or a colour picture in 0..1, as a data address."""
+    step = -(-max(photo.shape[-2:]) // 256)
+    return _encode(palette.PHOTO.levels(photo[..., ::step, ::step]), palette.PHOTO)
 
 
 def _floats(values: Array) -> Array:

@@ -15,9 +15,9 @@ from normviz.ui.layout import (
 from normviz.ui.page import Page
 from normviz.ui.panels import show_sources, show_times, show_verdict
 from normviz.ui.questions import Question
-from normviz.ui.running import Both, Run, both, device, no_opencl, run
+from normviz.ui.running import Both, Run, both, device, live, no_opencl, run
 from normviz.ui.text import plain
-from normviz.ui.uploads import pick_photo, read_upload, upload
+from normviz.ui.uploads import pick_photo, pick_tokens, read_upload, upload
 
 __all__ = [
     "Both",
@@ -31,9 +31,11 @@ __all__ = [
     "device",
     "entry",
     "formula",
+    "live",
     "narrow",
     "no_opencl",
     "pick_photo",
+    "pick_tokens",
     "plain",
     "read_upload",
     "remember",

@@ -5,7 +5,8 @@ from pathlib import Path
 import streamlit as st
 
 from normviz.figures import number
-from normviz.ui import sources
+from normviz.ui import address, sources
+from normviz.ui.controls import choice
 from normviz.ui.running import Both, Run
 from normviz.ui.text import plain
 
@@ -37,18 +38,28 @@ def where(run: Run) -> str:
     return plain(f"{run.record.device} ({run.record.kind})")
 
 
-def show_sources(pair: Both, height: int = 380) -> None:
-    """The functions that ran, side by side, read from their files."""
-    for column, (name, run) in zip(st.columns(2), _sides(pair), strict=True):
-        if run is None:
-            column.markdown(f"**{name}** did not run. {plain(pair.missing)}")
-            continue
-        ran = [(Path(file), function) for file, function in dict.fromkeys(run.record.sources)]
-        files = ", ".join(dict.fromkeys(f"`{file.parent.name}/{file.name}`" for file, _ in ran))
-        column.markdown(f"**{name}** {files}")
-        text = "\n\n".join(sources.functions(file)[function].text for file, function in ran)
-        column.code(text, "python" if name == "numba" else "c", height=height)
-        column.caption(plain(run.record.plan))
+def show_sources(pair: Both, height: int = 420, *, numba: str = "", opencl: str = "") -> None:
+    """The functions that ran, side by side, and a menu of the files that they draw on.
+
+    `numba` and `opencl` name a file to open on instead.
+    """
+    sides = zip(st.columns(2), _sides(pair), (numba, opencl), strict=True)
+    for column, (name, run), first in sides:
+        with column:
+            if run is None:
+                st.markdown(f"**{name}** did not run. {plain(pair.missing)}")
+                continue
+            ran = [(Path(file), function) for file, function in dict.fromkeys(run.record.sources)]
+            files = {file.name: file for file in sources.reachable(file for file, _ in ran)}
+            titles = {"ran": ", ".join(f"{function}()" for _, function in ran)}
+            titles |= {short: f"All of {file.parent.name}/{short}" for short, file in files.items()}
+            key = f"{name.lower()}-file{address.visit().step}"
+            chosen = choice(
+                f"**{name}**", key, titles, first if first in files else None, look="menu"
+            )
+            text = files[chosen].read_text("utf-8") if chosen in files else sources.excerpt(ran)
+            st.code(text, "python" if name == "numba" else "c", height=height)
+            st.caption(plain(run.record.plan))
 
 
 def show_times(pair: Both) -> None:

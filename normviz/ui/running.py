@@ -1,5 +1,6 @@
 """Running an op for a page: cached, judged, and on the device that the visitor chose."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from normviz.geometry.record import Record
 from normviz.geometry.storage import Arrays
 from normviz.ops import Op
 from normviz.ui import host
-from normviz.ui.cache import cached
+from normviz.ui.cache import P, T, cached
 from normviz.ui.text import plain
 from normviz.verification import Verdict, judge
 
@@ -71,6 +72,16 @@ def both(op: Op, **arguments: Any) -> Both:
         return Both(numba, run(op, "opencl", **arguments))
     except (DeviceError, InputError) as error:  # numba took the input, so the device is the cause
         return Both(numba, None, str(error))
+
+
+def live(function: Callable[P, T]) -> Callable[P, T]:
+    """`cached`, for a function that calls kernels itself: a first call says why it is slow."""
+
+    def with_notice(*args: P.args, **kwargs: P.kwargs) -> T:
+        with st.spinner("Compiling for numba. This happens once."):
+            return function(*args, **kwargs)
+
+    return cached(with_notice)
 
 
 def admit(name: str, cells: int) -> None:

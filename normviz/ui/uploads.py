@@ -2,18 +2,21 @@
 
 from typing import Any
 
+import numpy as np
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from normviz import files, samples
 from normviz.errors import InputError
 from normviz.geometry.storage import Array, Arrays, float_array
+from normviz.ops.base import check_shape
 from normviz.ui import host
 from normviz.ui.cache import cached
 from normviz.ui.controls import choice
 
 OWN = "own"
-photo = cached(samples.photo)
+photo, sentence = cached(samples.photo), cached(samples.distilgpt2)
+MOST_ROWS, MOST_FEATURES = 64, 16_384
 
 
 def upload(label: str, key: str, **options: Any) -> Any:
@@ -50,3 +53,28 @@ def pick_photo(key: str = "photo", default: str = "cat", label: str = "Photo") -
     x = x.reshape((1,) * (4 - x.ndim) + x.shape)[:1].astype("float32")
     transparent = files.is_picture(file.name) and x.shape[1] in (2, 4)
     return x[:, :-1] if transparent else x
+
+
+def pick_tokens(key: str = "tokens", label: str = "Data") -> samples.Sentence:
+    """DistilGPT-2's tokens, or the first rows of the visitor's own array."""
+    if choice(label, key, {"gpt2": "DistilGPT-2", OWN: "Your own file…"}, look="menu") != OWN:
+        return sentence()
+    file = upload("An array shaped (tokens, features)", key)
+    if file is None:
+        st.caption("Showing DistilGPT-2 until you choose a file.")
+        return sentence()
+    arrays = read_upload(file)
+    x = float_array(file.name, arrays.get("x", next(iter(arrays.values()))))
+    if not x.ndim or not x.size or not 2 <= x.shape[-1] <= MOST_FEATURES:
+        raise InputError(
+            f"{file.name} has shape {x.shape}; its last axis needs 2 to {MOST_FEATURES:,} features"
+        )
+    x = x.reshape(-1, x.shape[-1])
+    if len(x) > MOST_ROWS:
+        st.caption(f"Showing the first {MOST_ROWS} of {len(x):,} rows.")
+    x, K = x[:MOST_ROWS].astype(np.float32), x.shape[1]
+    affine = {"weight": np.ones(K), "bias": np.zeros(K)} | arrays
+    for name in ("weight", "bias"):
+        check_shape(name, affine[name], (K,), "one value per feature")
+    weight, bias = (affine[name].astype(np.float32) for name in ("weight", "bias"))
+    return samples.Sentence(tuple(f"row {i}" for i in range(len(x))), x, weight, bias)
