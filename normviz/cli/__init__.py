@@ -42,8 +42,9 @@ class Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # a Windows pipe cannot encode σ
                 stream.reconfigure(errors="backslashreplace")
+        kwargs["standalone_mode"] = False
         try:
-            status = super().main(*args, **kwargs | {"standalone_mode": False})
+            status: Any = super().main(*args, **kwargs)
         except click.Abort:
             sys.exit(INTERRUPTED)
         except Exception as error:
@@ -85,7 +86,7 @@ def _message(error: Exception) -> str:
     subcommand_metavar="[COMMAND ...]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.option("--port", type=click.IntRange(1, 65535), help="Unset, 8501 or the next that is free.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Unset, 8501 or the next that is free.")
 @click.option("--no-browser", is_flag=True, help="Print the address without opening it.")
 @click.version_option(__version__, prog_name="normviz")
 @click.pass_context

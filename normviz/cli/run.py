@@ -71,6 +71,7 @@ def _run(op: Op, inputs: Arrays, fixed_stats: bool, **where: Any) -> Arrays:
     forward: dict[str, Any] = {name: inputs[name] for name in op.inputs if name in inputs}
     results = op.forward(**forward, **where)
     if "dy" in inputs:
-        results |= op.backward(fixed_stats=fixed_stats, **inputs | where)
+        given: dict[str, Any] = inputs
+        results |= op.backward(fixed_stats=fixed_stats, **given, **where)
     # Saved statistics stay the caller's, so that the inputs and this file never disagree.
     return {name: array for name, array in results.items() if name not in inputs}

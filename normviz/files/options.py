@@ -65,7 +65,7 @@ class Limits:
             raise InputError(f"it holds {arrays:,} arrays; the limit is {self.arrays:,}")
 
     def check(self, arrays: Iterable[tuple[Shape, int]]) -> None:
-        """Refuse arrays, each a shape and its bytes per cell, before there is room made for them."""
+        """Refuse arrays, each a shape and its bytes per cell, before making room for them."""
         unpacked = 0
         for shape, itemsize in arrays:
             if any(n < 0 for n in shape):

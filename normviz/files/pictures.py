@@ -4,7 +4,7 @@ import warnings
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from normviz.errors import InputError
 from normviz.files.options import Hints, Limits
@@ -39,7 +39,7 @@ def _open(file: IO[bytes]) -> Image.Image:
     except Image.DecompressionBombError:
         most = 2 * (Image.MAX_IMAGE_PIXELS or 0)
         raise InputError(f"it has more pixels than the limit of {most:,}") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(f"it is none of {', '.join(FORMATS)}") from None
 
 

@@ -1,5 +1,6 @@
 """Safetensors, ONNX tensors and raw memory dumps. All three are little-endian."""
 
+import io
 import json
 from math import prod
 from typing import IO
@@ -35,8 +36,11 @@ def read_safetensors(file: IO[bytes], size: int, hints: Hints, limits: Limits) -
             raise _other_type(quote(name), str(entry["dtype"]))
     types = {name: SAFETENSORS_TYPES[entry["dtype"]] for name, entry in header.items()}
     limits.check((tuple(header[name]["shape"]), t.itemsize) for name, t in types.items())
+    if isinstance(file, io.BufferedReader):  # on disk, it is mapped instead of read whole
+        with safetensors.safe_open(file.name, "numpy") as mapped:
+            return {name: mapped.get_tensor(name) for name in types}
     file.seek(0)
-    stored = dict(safetensors.deserialize(file.read()))
+    stored = dict(safetensors.deserialize(file.read()))  # type: ignore[no-untyped-call]
     return {
         name: np.frombuffer(stored[name]["data"], dtype).reshape(stored[name]["shape"])
         for name, dtype in types.items()

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from math import prod
@@ -14,15 +14,26 @@ import numpy as np
 from normviz.errors import InputError
 from normviz.files.dialect import Dialect, Line, find_dialect, is_value
 from normviz.files.options import DTYPES, Hints, Limits, NeedsHint, quote
-from normviz.geometry.storage import Array, Shape
+from normviz.geometry.storage import Array, DType, Shape
 
-BLOCK_CHARS = 2**20  # parsed at a time, so that memory follows the cells and not their text
+BLOCK_CHARS = 2**18  # parsed at a time, so that memory follows the cells and not their text
 LINE_CHARS = 2**26
 SAMPLE_LINES, SAMPLE_CHARS, SAMPLE_CELLS = 64, 1024, 16  # the corner that shows the dialect
 
 # Blank rows, Excel's sep= line and comments, but not pandas' "" for NaN, nor Excel's #DIV/0!.
 _SKIPPED = re.compile(r'(?!""$)[\s,;|"\x1a]*$|"?sep=.|\s*(?!#N/A|#[A-Z/0]+[!?])#')
 _DECIMAL = re.compile(r"(?<![\w.])\d+[.,]\d")
+
+
+class Block(NamedTuple):
+    """Some of the file's lines, and their numbers in it."""
+
+    numbers: Sequence[int]
+    texts: list[str]
+
+    def lines(self) -> list[Line]:
+        numbered = zip(self.numbers, self.texts, strict=True)
+        return [line for line in numbered if not _SKIPPED.match(line[1])]
 
 
 class Table(NamedTuple):
@@ -38,37 +49,36 @@ def read_text(file: IO[bytes], size: int, hints: Hints, limits: Limits) -> Array
     """A table of (rows, columns). One row or one column is a vector, as in numpy.loadtxt."""
     dtype = DTYPES[hints.dtype or "float32"]
     blocks = _blocks(file)
-    table, opening = _find_table(next(blocks, []), hints)
+    opening: list[Line] = []
+    while len(opening) < 4 and (more := next(blocks, None)):  # a title, a header and two rows
+        opening += more.lines()
+    table, first_block = _find_table(opening, hints)
     parts, rows = [], 0
-    for block in chain([opening], blocks):
-        rows += len(block)
+    for block in chain([first_block], blocks):
+        part = _parse(block, table)
+        rows += len(part)
         limits.check([((rows, len(table.columns)), dtype.itemsize)])
-        parts.append(_narrow(_parse(block, table), dtype, block))
+        parts.append(_narrow(part, dtype, block))
     cells = np.concatenate(parts)
     cells = cells.reshape(-1) if 1 in cells.shape else cells
     return cells if hints.shape is None else _fold(cells, hints.shape)
 
 
-def _blocks(file: IO[bytes]) -> Iterator[list[Line]]:
+def _blocks(file: IO[bytes]) -> Iterator[Block]:
     encoding = json.detect_encoding(file.read(4))  # UTF-8, 16 or 32, with or without a mark
     file.seek(0)
-    block, chars = [], 0
+    number = 1
     # Numbers are ASCII, so a title in a legacy encoding can lose its accents at no cost.
     with io.TextIOWrapper(file, encoding, errors="replace") as text:
-        for number, line in enumerate(iter(lambda: text.readline(LINE_CHARS), ""), 1):
-            if len(line) == LINE_CHARS:
-                raise InputError(f"line {number} is over the limit of {LINE_CHARS:,} characters")
-            if not _SKIPPED.match(line):
-                block.append((number, line))
-                chars += len(line)
-            if chars >= BLOCK_CHARS and len(block) >= 3:  # a title, a header and a row
-                yield block
-                block, chars = [], 0
-    if block:
-        yield block
+        while start := text.read(BLOCK_CHARS):
+            texts = (start + text.readline(LINE_CHARS)).removesuffix("\n").split("\n")
+            if len(texts[-1]) >= LINE_CHARS:
+                raise InputError(f"it has a line over the limit of {LINE_CHARS:,} characters")
+            yield Block(range(number, number + len(texts)), texts)
+            number += len(texts)
 
 
-def _find_table(lines: list[Line], hints: Hints) -> tuple[Table, list[Line]]:
+def _find_table(lines: list[Line], hints: Hints) -> tuple[Table, Block]:
     """The table's place, and its lines without the titles and header above them."""
     sample = [(number, _opening(text)) for number, text in lines[:SAMPLE_LINES]]
     dialect = find_dialect(sample, hints.decimal)
@@ -81,11 +91,12 @@ def _find_table(lines: list[Line], hints: Hints) -> tuple[Table, list[Line]]:
         start += 1
     labelled = start > 0 and _has_index(rows[start - 1], rows[start:])
     # An empty cell is a fault wherever the header or the next row shows that one belongs.
-    first = dialect.cells(lines[start][1])
     near = [dialect.cells(text) for _, text in lines[max(start - 1, 0) : start + 2]]
+    first = near[min(start, 1)]
     used = {i for row in near if len(row) == len(first) for i, cell in enumerate(row) if cell}
     columns = range(min(used) + labelled, max(used) + 1)
-    return Table(dialect, lines[start], columns, labelled), lines[start:]
+    block = Block([number for number, _ in lines[start:]], [text for _, text in lines[start:]])
+    return Table(dialect, lines[start], columns, labelled), block
 
 
 def _opening(line: str) -> str:
@@ -137,19 +148,31 @@ def _has_index(header: list[str], rows: list[list[str]]) -> bool:
     return nameless and all(row[0].isdigit() for row in rows)
 
 
-def _parse(block: list[Line], table: Table) -> Array:
+def _parse(block: Block, table: Table) -> Array:
     """numpy reads a tidy block. Only one with quirks or faults is gone through cell by cell."""
+    if (cells := _loadtxt(block.texts, table)) is not None:
+        return cells
+    lines = block.lines()
+    padding = f" \t{table.dialect.delimiter or ''}"
+    if (cells := _loadtxt([text.rstrip(padding) for _, text in lines], table)) is not None:
+        return cells
+    return np.array([_row(line, table) for line in lines]).reshape(-1, len(table.columns))
+
+
+def _loadtxt(texts: list[str], table: Table) -> Array | None:
     delimiter, decimal, _ = table.dialect
-    lines = [text.rstrip(f" \t\n{delimiter or ''}") for _, text in block]
     if table.labelled:
-        lines = [text.split(delimiter, 1)[-1] for text in lines]
-    if decimal == ",":  # swapped, so that a stray point fails to parse
-        lines = [text.replace(".", "?").replace(",", ".") for text in lines]
-    with suppress(ValueError):
-        cells = np.loadtxt(lines, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
-        if cells.shape == (len(block), len(table.columns)):
-            return cells
-    return np.array([_row(line, table) for line in block])
+        texts = [text.partition(str(delimiter))[2] if text[:1].isdigit() else "" for text in texts]
+    elif delimiter and table.columns.start:
+        texts = [text.removeprefix(delimiter * table.columns.start) for text in texts]
+    if decimal == ",":  # a stray point must fail to parse
+        texts = [text.replace(".", "?").replace(",", ".") for text in texts]
+    if texts and texts[0].strip():
+        with suppress(ValueError):
+            cells = np.loadtxt(texts, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
+            if cells.shape == (len(texts), len(table.columns)):
+                return cells
+    return None
 
 
 def _row(line: Line, table: Table) -> list[float]:
@@ -175,7 +198,7 @@ def _no_number(where: str, cell: str, dialect: Dialect) -> InputError:
     return InputError(f"{fault}; it must be a number such as 1{dialect.decimal}5, or nan or inf")
 
 
-def _narrow(cells: Array, dtype: np.dtype, block: list[Line]) -> Array:
+def _narrow(cells: Array, dtype: DType, block: Block) -> Array:
     """The cells in their storage type. Rounding is expected, but overflow is not."""
     with np.errstate(all="ignore"):
         stored = cells.astype(dtype)
@@ -183,7 +206,7 @@ def _narrow(cells: Array, dtype: np.dtype, block: list[Line]) -> Array:
     if lost.any():
         row, column = np.argwhere(lost)[0]
         raise NeedsHint(
-            f"line {block[row][0]} has {cells[row, column]:g}, which {dtype} cannot hold; "
+            f"line {block.lines()[row][0]} has {cells[row, column]:g}, which {dtype} cannot hold; "
             "state another type",
             "dtype",
         )

@@ -40,7 +40,7 @@ def photo(name: str = PHOTOS[0]) -> Array:
     """A photo as float32 in 0..1, with shape (1, 3, 256, 320)."""
     with Image.open(photo_path(name)) as picture:
         planes = np.asarray(picture).transpose(2, 0, 1)
-    return np.divide(planes[None], 255, dtype=np.float32, order="C")
+    return np.ascontiguousarray(planes[None], np.float32) / np.float32(255)
 
 
 def resnet18() -> Arrays:

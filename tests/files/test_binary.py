@@ -66,8 +66,9 @@ def test_paths_and_bytes_give_the_same_cells(name, tmp_path):
 @pytest.mark.parametrize("x", [X.T, X[0, 0, 0], X[:0]], ids=["strided", "scalar", "empty"])
 def test_what_is_written_reads_back(x, dtype, suffix, tmp_path):
     x = np.asarray(x).astype(dtype)
-    write(tmp_path / f"y{suffix}", {"y": x})
-    same(read(tmp_path / f"y{suffix}")["y"], x)
+    write(path := tmp_path / f"y{suffix}", {"y": x})
+    same(read(path)["y"], x)
+    same(read(path.read_bytes(), path.name)["y"], x)
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -58,7 +58,9 @@ def table(content, **hints):
         pd.DataFrame(TABLE, columns=list("abc")).to_csv(sep="\t"),
     ],
 )
-def test_every_way_of_saving_gives_the_same_table(content):
+@pytest.mark.parametrize("block_chars", [1, 1000])
+def test_every_way_of_saving_gives_the_same_table(content, block_chars, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARS", block_chars)
     np.testing.assert_array_equal(table(content), TABLE, strict=True)
 
 
@@ -140,6 +142,15 @@ def test_small_tables(content, cells):
 def test_a_faulty_cell_is_named_and_never_dropped(content, message):
     with pytest.raises(InputError, match=message):
         table(content)
+
+
+def test_late_blocks_skip_and_count_lines_like_the_first(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARS", 5)
+    content = "1.5,2\n\n,\n#3,4\n" * 9
+    assert table(content).tolist() == [[1.5, 2]] * 9
+    for last in ("1,x", "1,1e99", "1"):
+        with pytest.raises(InputError, match="line 37"):
+            table(content + last)
 
 
 def test_a_table_folds_only_where_its_rows_end():
