@@ -1,9 +1,57 @@
-"""The landing page."""
+"""The landing page: a photo through both backends, and the way into everything else."""
 
-from normviz import ui
+import streamlit as st
+
+from normviz import AvgPool, InstanceNorm, MaxPool, Op, figures, ui
+from normviz.figures.sets import as_photo
+from normviz.ui import site
 
 page = ui.Page(
     "normviz",
-    "Normalisation and pooling, drawn from kernels that really ran.",
+    "See what normalisation and pooling kernels do. Every picture comes from one that just ran.",
     section="start",
 )
+
+OPS: dict[str, tuple[Op, str]] = {
+    "instance_norm": (
+        InstanceNorm(),
+        "Each colour channel now has mean 0 and spread 1, stretched here to fit the screen.",
+    ),
+    "max_pool": (MaxPool(8), "Each 8 × 8 window kept its brightest value in each channel."),
+    "avg_pool": (AvgPool(8), "Each 8 × 8 window became its average."),
+}
+
+
+@page.step()
+def both_backends() -> None:
+    controls, figure = ui.beside()
+    with controls:
+        x = ui.pick_photo()
+        name = ui.choice("Op", "op", {n: op.title for n, (op, _) in OPS.items()}, look="radio")
+        with st.container(key="call-to-action"):
+            site.link("playground", "Open the Playground", op=name)
+    op, explanation = OPS[name]
+    with figure:
+        pair = ui.both(op, x=x)
+        stretch = isinstance(op, InstanceNorm)
+        results = {side: as_photo(run.outputs["y"], stretch) for side, run in pair.runs.items()}
+        ui.show_pictures({"Input": as_photo(x)} | results, "photo", figures.PHOTO, height=235)
+        st.caption(explanation)
+        ui.show_verdict(pair)
+
+
+@page.step()
+def contents() -> None:
+    headings = {
+        "chapter": ("Learn", "About ten minutes each. If you know numpy, you know enough."),
+        "tool": ("Use", "For your own tensors and your own kernels."),
+    }
+    for section, (heading, line) in headings.items():
+        st.header(heading, anchor=False)
+        st.caption(line)
+        with st.container(key=f"cards-{section}"):
+            for other in site.pages():
+                if other.section == section and other.visible():
+                    with st.container(border=True, gap=None):
+                        site.link(other.slug, f"**{other.label}**")
+                        st.caption(other.blurb)

@@ -5,7 +5,8 @@ import streamlit as st
 
 from normviz import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RMSNorm, figures, ui
 from normviz.figures import Board, View, count, minus, number
-from normviz.figures.sets import channel_names, set_numbers
+from normviz.figures.base import Figure
+from normviz.figures.sets import as_photo, channel_names, moments_table, set_numbers
 from normviz.geometry.storage import Array
 from normviz.ops import NormOp
 
@@ -238,36 +239,16 @@ def on_a_photo() -> None:
             "photo",
             figures.PHOTO,
         )
-        ui.show(channel_histograms(x, y), "histograms", "Each channel's values, before and after")
-        st.markdown(statistics_table(x, y))
-
-
-def as_photo(x: Array, stretch: bool = False) -> Array:
-    planes: Array = x[0] if x.shape[1] == 3 else x[0, 0]
-    low, high = np.nanpercentile(planes[..., ::4, ::4], [0.5, 99.5]) if stretch else (0, 1)
-    return (planes - np.float32(low)) / np.float32(high - low or 1)
+        histograms, table = channel_statistics(x, y)
+        ui.show(histograms, "histograms", "Each channel's values, before and after")
+        st.markdown(table)
 
 
 @ui.cached
-def channel_histograms(x: Array, y: Array) -> figures.base.Figure:
-    names = channel_names(x.shape[1])[:6]
-    panels = {
-        "Before": dict(zip(names, x[0], strict=False)),
-        "After": dict(zip(names, y[0], strict=False)),
-    }
-    return figures.histograms(panels, height=250)
-
-
-@ui.cached
-def statistics_table(x: Array, y: Array) -> str:
-    names = channel_names(x.shape[1])[:6]
-    rows = [f"| mean ± σ | {' | '.join(names)} |", "|-" * (len(names) + 1) + "|"]
-    for title, tensor in (("Before", x), ("After", y)):
-        stats = InstanceNorm().forward(tensor)
-        each = zip(stats["mean"][0, :6], np.sqrt(stats["var"][0, :6]), strict=True)
-        cells = (f"{number(round(float(mean), 2))} ± {number(sigma, 2)}" for mean, sigma in each)
-        rows.append(f"| **{title}** | {' | '.join(cells)} |")
-    return "\n".join(rows)
+def channel_statistics(x: Array, y: Array) -> tuple[Figure, str]:
+    names, tensors = channel_names(x.shape[1])[:6], {"Before": x[0], "After": y[0]}
+    panels = {title: dict(zip(names, t, strict=False)) for title, t in tensors.items()}
+    return figures.histograms(panels, height=240), moments_table(tensors, names)
 
 
 @page.step("Give one photo another's statistics")

@@ -1,7 +1,7 @@
 """Controls that cannot be set to nonsense. `key` names one in the address: unique on its page."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 import streamlit as st
@@ -12,6 +12,7 @@ from normviz.ui.text import plain
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
+LONGEST = 200  # characters of typed text
 Look = Literal["auto", "buttons", "radio", "menu", "slider"]
 
 
@@ -84,25 +85,37 @@ def toggle(label: str, key: str, default: bool = False, *, help: str | None = No
 
 
 def entry(
-    label: str, key: str, default: str, check: Callable[[str], T], *, help: str | None = None
+    label: str,
+    key: str,
+    default: str,
+    check: Callable[[str], T],
+    *,
+    suggestions: Sequence[str] = (),
+    help: str | None = None,
 ) -> T:
     """Typed text, for what no list can hold. What `check` refuses gives way to the default."""
 
     def read(text: str) -> str:
-        if len(text) > 200:
-            raise ValueError
+        if len(text) > LONGEST:
+            raise InputError(f"It must be at most {LONGEST} characters")
         check(text)
         return text
 
     def explain(name: str) -> None:
         try:
-            check(st.session_state[name])
+            read(st.session_state[name] or default)
         except InputError as error:
             st.session_state[f"{name}--refused"] = str(error)
+        if st.session_state[name] is None:
+            st.session_state[name] = default
 
     def draw(name: str) -> str:
         same: dict[str, Any] = {"key": name, "help": help, "on_change": explain, "args": (name,)}
-        text = st.text_input(label, max_chars=200, **same)
+        if suggestions:
+            offers = dict.fromkeys([*suggestions, default, st.session_state[name]])
+            text = st.selectbox(label, list(offers), accept_new_options=True, **same)
+        else:
+            text = st.text_input(label, max_chars=LONGEST, **same)
         if why := st.session_state.pop(f"{name}--refused", ""):
             st.warning(plain(f"{why}. It is back at {default or 'its default'}."))
         return str(text)

@@ -35,6 +35,13 @@ class Page:
     steps: list[Step] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
 
+    @property
+    def label(self) -> str:
+        """In menus and links."""
+        if self.section == "chapter":
+            return f"{self.order}\u2002{self.title}"
+        return "Start" if self.section == "start" else self.title
+
     def step(self, title: str = "") -> Callable[[Body], Body]:
         """Add the function below as the next step. One with no title has no heading or number."""
 

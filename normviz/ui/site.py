@@ -53,7 +53,7 @@ def _did_not_load() -> None:
 
 def _target(page: Page) -> Any:
     home = page.section == "start"
-    return st.Page(page.draw, title=page.title, url_path=page.slug, default=home)
+    return st.Page(page.draw, title=page.label, url_path=page.slug, default=home)
 
 
 def link(slug: str, label: str | None = None, **parameters: str) -> None:

@@ -1,0 +1,144 @@
+"""A pool's windows on one plane: which cells each output read, and what it made of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from normviz.figures import palette
+from normviz.figures.board import Board, View
+from normviz.figures.numbers import count, number
+from normviz.figures.palette import Scale
+from normviz.geometry.storage import Array
+from normviz.geometry.windows import Axis
+from normviz.ops import AvgPool, MaxPool, PoolOp
+
+Place = tuple[int, int]
+
+
+def inside(axis: Axis, at: Array | int) -> Array:
+    return np.logical_and(at >= 0, at < axis.size)
+
+
+def in_padding(axis: Axis, at: Array | int) -> Array:
+    """Inside the plane or its padding. Only ceil mode reaches further."""
+    return np.logical_and(-axis.before <= at, at < axis.size + axis.after)
+
+
+def divisor(op: AvgPool, axes: tuple[Axis, ...], output: tuple[int, ...]) -> int:
+    counted = in_padding if op.count_include_pad else inside
+    return prod(
+        int(counted(a, np.array(a.taps(o))).sum()) for a, o in zip(axes, output, strict=True)
+    )
+
+
+def read(op: PoolOp, axes: tuple[Axis, ...], output: tuple[int, ...]) -> list[list[int]]:
+    """Along each axis, the cells of the plane that one output reads."""
+    each = zip(axes, output, strict=True)
+    if isinstance(op, MaxPool) and op.border == "clamp":
+        return [[min(max(t, 0), a.size - 1) for t in a.taps(o)] for a, o in each]
+    return [[t for t in a.taps(o) if 0 <= t < a.size] for a, o in each]
+
+
+def arithmetic(op: PoolOp, axes: tuple[Axis, ...], x: Array, y: Array, at: tuple[int, ...]) -> str:
+    """One output written out. The result is the kernel's."""
+    cells = x[np.ix_(*read(op, axes, at))].ravel()
+    terms = [number(v) for v in cells[:9]] + [f"… {cells.size:,} in all"] * (cells.size > 9)
+    if isinstance(op, AvgPool):
+        total = " + ".join(terms).replace("+ −", "− ") or "0"
+        how = f"({total}) ÷ {max(divisor(op, axes, at), 1):,}"
+    else:
+        how = f"max({', '.join(terms)})"
+    return f"y{list(at)} = {how} = **{number(y[at])}**"
+
+
+class Windows:
+    """Input and output side by side. Point at either to see the other.
+
+    `part` is the rows and columns of y to draw, with the part of x that they read.
+    """
+
+    def __init__(
+        self,
+        op: PoolOp,
+        axes: tuple[Axis, ...],
+        x: Array,
+        y: Array,
+        *,
+        part: tuple[range, ...] | None = None,
+        scale: Scale | None = None,
+        numbers: bool = True,
+    ) -> None:
+        self.op, self.axes, self.x, self.y, self.board = op, axes, x, y, Board()
+        outputs = part or tuple(range(a.out) for a in axes)
+        spans = [_span(a, o, whole=part is None) for a, o in zip(axes, outputs, strict=True)]
+        real, padded = (np.outer(*map(test, axes, spans)) for test in (inside, in_padding))
+        cells = x[np.ix_(*(s.clip(0, a.size - 1) for a, s in zip(axes, spans, strict=True)))]
+        results = y[np.ix_(*outputs)]
+        scale = scale or palette.signed(cells, results)
+        look: dict[str, Any] = {} if numbers else {"text": ""}
+        xs = self.board.grid(
+            f"Input {_size(x)}", cells, scale, blank=~real, **look, **_labels(spans, part)
+        )
+        ys = self.board.grid(f"Output {_size(y)}", results, scale, **look, **_labels(outputs, part))
+        self.xs = dict(zip(product(*(s.tolist() for s in spans)), xs.ravel().tolist(), strict=True))
+        self.ys = dict(zip(product(*outputs), ys.ravel().tolist(), strict=True))
+        self._real, self._padded = set(xs[real].tolist()), set(xs[padded].tolist())
+        self._views = {at: self._view(at) for at in self.ys}
+        for at, view in self._views.items():
+            self.board.point(self.ys[at], view)
+        self._point_at_inputs(whole=part is None)
+        self.board.start(cell=ys[0, 0])
+
+    def slide(self) -> Board:
+        """Add a step for each stop of the window, filling the output in as it goes."""
+        ids = list(self.ys.values())
+        for i, view in enumerate(self._views.values()):
+            waiting = range(ids[i] + 1, ids[-1] + 1)
+            self.board.frame(view._replace(hidden=waiting, lit=[view.lit, range(ids[0], ids[i])]))
+        return self.board
+
+    def _taps(self, at: Place) -> list[int]:
+        return [self.xs[tap] for tap in product(*map(Axis.taps, self.axes, at))]
+
+    def _view(self, at: Place) -> View:
+        taps = self._taps(at)
+        real, padded = (sum(tap in kind for tap in taps) for kind in (self._real, self._padded))
+        parts = {"in the image": real, "in the padding": padded - real}
+        parts["past the edge"] = len(taps) - padded
+        where = ", ".join(f"{n} {place}" for place, n in parts.items() if n)
+        text = arithmetic(self.op, self.axes, self.x, self.y, at)
+        text += f"\nIts window has {count(len(taps), 'cell')}"
+        cells = np.array([*taps, self.ys[at]])
+        return View(text + (f": {where}." if real < len(taps) else "."), cells, cells)
+
+    def _point_at_inputs(self, whole: bool) -> None:
+        readers = defaultdict(list)
+        for at, output in self.ys.items():
+            for tap in self._taps(at):
+                readers[tap].append(output)
+        for at, cell in self.xs.items():
+            n = len(readers[cell])
+            what = (
+                f"x{list(at)} = {number(self.x[at])}" if cell in self._real else "This cell outside"
+            )
+            text = f"{what} lies in **{count(n, 'window') if n else 'no window'}**"
+            text += " of those shown." if not whole else "." if n else ", so it is ignored."
+            self.board.point(cell, View(text, np.array(readers[cell]), np.array(readers[cell])))
+
+
+def _span(axis: Axis, outputs: range, whole: bool) -> Array:
+    first, last = axis.taps(outputs[0])[0], axis.taps(outputs[-1])[-1]
+    return np.arange(first, max(last + 1, axis.size + axis.after) if whole else last + 1)
+
+
+def _size(plane: Array) -> str:
+    return " × ".join(map(str, plane.shape))
+
+
+def _labels(spans: Sequence[Iterable[int]], wanted: object) -> dict[str, Any]:
+    down, across = ([number(at, 9) for at in span] for span in spans)
+    return {"down": down, "across": across} if wanted else {}

@@ -1,0 +1,128 @@
+"""Any op on any tensor, through both backends."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from normviz import OPS, PRESETS, FoldBatchNorm, LayerNorm, Op, figures, ui
+from normviz.figures.sets import as_photo
+from normviz.geometry.storage import FLOATS, Array
+from normviz.ops import NormOp, PoolOp
+from normviz.ui import details, op_controls, tensors
+
+page = ui.Page(
+    "Playground",
+    "Run any op on numba and OpenCL, and judge both against the formula in float64.",
+    section="tool",
+    order=1,
+)
+
+NEEDED: dict[str, dict[str, Any]] = {
+    "group_norm": {"groups": 1},
+    "max_pool": {"kernel": 2},
+    "avg_pool": {"kernel": 2},
+}
+FORWARD_ONLY = ("clamp", "src_scale", "dst_scale", "out_dtype", "border")
+
+
+@page.step()
+def playground() -> None:
+    top = st.columns([1, 1, 1.5, 1.2], vertical_alignment="bottom")
+    controls, results = st.columns([1, 3.7], gap="medium")
+    with top[0]:
+        kind = OPS[ui.choice("Op", "op", {name: op.title for name, op in OPS.items()}, look="menu")]
+    with top[1]:
+        source = ui.choice("Input", "input", tensors.source_titles(kind), look="menu")
+    with top[3]:
+        passes = ["forward"] if kind is FoldBatchNorm else ["forward", "backward"]
+        backward = ui.choice("Pass", "pass", passes, look="buttons") == "backward"
+    with controls:
+        thumbnail = st.empty()
+        op = pick_layout(kind(**NEEDED.get(kind.name, {})))
+        sample = tensors.load(source, op)
+        x = sample.arrays[op.inputs[0]]
+        dtype = FLOATS[ui.choice("Stored as", "type", FLOATS.keys(), x.dtype.name, look="menu")]
+    with top[2]:
+        op, preset = op_controls.pick_preset(op, dtype)
+    with controls:
+        op = pick_parameters(op, sample, backward)
+        affine = isinstance(op, NormOp) and "weight" not in sample.arrays
+        affine = affine and ui.toggle("Random weight and bias", "affine", backward)
+        padded = kind is not FoldBatchNorm and ui.toggle(
+            "Padded rows",
+            "padded",
+            preset == "arm_instance_unfixed",
+            help="Two spare cells follow each row of x in memory",
+        )
+    if sample.photo is not None:
+        thumbnail.image(ui.cached(figures.thumbnail)(as_photo(sample.photo)), width="stretch")
+    arrays, added = tensors.complete(op, sample.arrays, affine, backward)
+    with results:
+        pair = ui.both(op, **tensors.stored(op, arrays, dtype, padded))
+        notes = [PRESETS[preset].summary if preset in PRESETS else "", sample.note, added]
+        st.caption(f"`{op!r}` on `{dtype}{list(x.shape)}`. {ui.plain(' '.join(notes))}")
+        show_results(pair, backward)
+
+
+def pick_layout(op: Op) -> Op:
+    for f in fields(op):
+        if f.name == "layout":
+            titles = {layout: layout.upper() for layout in f.metadata["kind"].choices}
+            return replace(op, layout=ui.choice("Layout", "layout", titles, look="menu"))
+    return op
+
+
+def pick_parameters(op: Op, sample: tensors.Sample, backward: bool) -> Op:
+    shape = sample.arrays[op.inputs[0]].shape
+    if isinstance(op, LayerNorm) and sample.photo is not None:
+        op = replace(op, axis=(1, 2, 3))
+    if backward:
+        op = replace(op, **{f.name: f.default for f in fields(op) if f.name in FORWARD_ONLY})
+    return op_controls.edit(op, shape, ("layout", *(FORWARD_ONLY if backward else ["gradient"])))
+
+
+def show_results(pair: ui.Both, backward: bool) -> None:
+    op, inputs = pair.numba.op, pair.numba.inputs
+    given, result = ("dy", "dx") if backward else (op.inputs[0], op.result)
+    pictures = st.container()
+    plane = pick_plane(pair, result)
+
+    def one(tensor: Array) -> Array:
+        return tensors.planes(op, tensor)[0][plane]  # type: ignore[no-any-return]
+
+    with pictures:
+        outputs = {f"{name} {result}": one(r.outputs[result]) for name, r in pair.runs.items()}
+        ui.show_pictures({f"Input {given}": one(inputs[given])} | outputs, "planes", height=235)
+    ui.show_verdict(pair)
+    views = {"errors": "Errors", "statistics": "Statistics"}
+    if isinstance(op, PoolOp) and not backward:
+        views = {"window": "Window"} | views
+    if isinstance(op, NormOp) and not backward and not op.stored_stats:
+        views["stages"] = "Stages of the sum"
+    views |= {"times": "Times", "source": "Source"}
+    match ui.choice("Look closer", "view", views, look="buttons"):
+        case "errors":
+            details.errors(pair, result, one)
+        case "statistics":
+            details.statistics(op, inputs[given], pair.numba.outputs[result], (given, result))
+        case "window":
+            details.window(pair.numba, plane)
+        case "stages":
+            details.stages(pair.numba)
+        case "times":
+            details.times(pair)
+        case "source":
+            ui.show_sources(pair)
+
+
+def pick_plane(pair: ui.Both, result: str) -> int:
+    """It opens on the plane with the most wrong cells, so that none hides behind another."""
+    op = pair.numba.op
+    bad = np.logical_or.reduce([run.verdict[result].bad for run in pair.runs.values()])
+    stack, names = tensors.planes(op, bad)
+    worst = int(stack.sum((1, 2)).argmax())
+    if 1 < len(stack) == len(names):
+        return ui.choice("Plane", "plane", dict(enumerate(names)), worst, look="buttons")
+    return ui.slider("Plane: image × channels + channel", "plane-number", 0, len(stack) - 1, worst)
