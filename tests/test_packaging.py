@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from http.client import HTTPConnection
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -12,19 +13,20 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from normviz.cli import main
+from tests.browser.driver import Server
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE_SECONDS = 240  # cold kernel caches on a busy machine
 
-USE_THE_WHEEL = f"""
+DRAW_THE_FIRST_PAGE = """
 import sys
 from pathlib import Path
 from streamlit.testing.v1 import AppTest
 from normviz import paths
 
 assert paths.ROOT == Path(sys.argv[1], "normviz", "_bundle").resolve(), paths.ROOT
-app = AppTest.from_file(str(paths.APP), default_timeout={PAGE_SECONDS}).run()
-assert not app.exception and not app.error and app.title, (app.exception, app.error)
+app = AppTest.from_string("from normviz.ui import site; site.main()", default_timeout=240).run()
+assert not app.exception and not app.error, (app.exception, app.error)
+assert app.get("plotly_chart")
 """
 
 
@@ -75,8 +77,17 @@ def test_the_wheel_declares_the_command_and_the_requirements(site):
     assert set(map(canonicalize_name, listed)) == set(map(canonicalize_name, needed))
 
 
-def test_the_wheel_runs_outside_the_checkout(site, tmp_path, opencl):
-    python("-c", USE_THE_WHEEL, site, cwd=tmp_path, PYTHONPATH=str(site))
+def test_the_wheel_serves_the_app_outside_the_checkout(site, tmp_path):
+    command = [sys.executable, "-m", "normviz", "--port", "0", "--no-browser"]
+    with Server(command, tmp_path, {"PYTHONPATH": str(site)}) as server:
+        connection = HTTPConnection("127.0.0.1", server.port, timeout=60)
+        connection.request("GET", "/")
+        assert connection.getresponse().status == 200
+        connection.close()
+    python("-c", DRAW_THE_FIRST_PAGE, site, cwd=tmp_path, PYTHONPATH=str(site))
+
+
+def test_the_wheel_builds_its_own_kernels(site, tmp_path, opencl):
     photo = site / "normviz" / "samples" / "cat.png"
     command = ["run", "instance_norm", f"x={photo}", "--backend", "opencl", "-o", "out.npz"]
     assert opencl.name in python("-m", "normviz", *command, cwd=tmp_path, PYTHONPATH=str(site))

@@ -69,6 +69,8 @@ def _devices(key: str | None) -> tuple[Device | None, str]:
     try:
         chosen = devices.choose(key)
     except DeviceError as error:
+        if key:  # a slip in the command, not a fault of the machine
+            raise
         advice = str(error)
     for device in devices.survey().devices:
         state = device.problem or ("works, in use" if device == chosen else "works")

@@ -37,7 +37,7 @@ def command(
     \b
       normviz run instance_norm x=photo.png --set eps=1e-3 -o out.npz
     """
-    check_suffix(output)
+    suffix = check_suffix(output)
     check_target(output, arguments.paths(files))
     op, arrays = arguments.load_case(name, files, settings, preset, **hints)
     if fixed_stats and "dy" not in arrays:
@@ -45,11 +45,17 @@ def command(
     backend, record = backend or ("opencl" if device else "numba"), Record()
     inputs = _inputs(op, arrays)
     results = _run(op, inputs, fixed_stats, backend=backend, device=device, record=record)
+    left_out = []
+    if suffix == ".npy":
+        main = "dx" if "dy" in inputs else op.result
+        results, left_out = {main: results.pop(main)}, list(results)
     write(output, results)
     where = f" ({record.device}, a {record.kind})" if record.kind else ""
     echo(f"{op!r} on {backend}{where} wrote {output}:")
     for key, array in results.items():
         echo(f"  {key:<{max(map(len, results))}}  {array.dtype} {array.shape}")
+    if left_out:
+        echo(f"A .npy file holds one array. For {', '.join(left_out)} too, name a .npz file.")
     if unused := [key for key in arrays if key not in inputs]:
         echo(f"Not used, since they are outputs: {', '.join(unused)}")
 

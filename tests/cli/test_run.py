@@ -77,6 +77,12 @@ def test_outputs_in_a_case_are_not_inputs():
     assert_same_results(run("layer_norm case.npz"), reference(**CASE))
 
 
+def test_a_npy_file_gets_y_and_a_word_on_the_rest():
+    result = cli("run layer_norm case.npz --backend reference -o y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), reference(**CASE)["y"])
+    assert "For mean, var too" in result.stdout
+
+
 def test_set_overrides_a_preset_even_with_the_default():
     assert arguments.make_op("layer-norm", [], "keras").eps == 1e-3
     assert arguments.make_op("layer_norm", ["eps=1e-5"], "keras").eps == 1e-5
@@ -104,7 +110,6 @@ def test_set_overrides_a_preset_even_with_the_default():
         ("layer_norm x=raw.bin", "--shape x=2,3,8,8 --dtype x=float32"),
         ("layer_norm case.npz -o nowhere/out.npz", "folder does not exist"),
         ("layer_norm case.npz -o out.csv", "must end in"),
-        ("layer_norm case.npz --backend reference -o out.npy", "holds one array"),
         ("layer_norm case.npz -o ./case.npz", "also an input"),
         ("layer_norm x=other.npz -o link.npz", "also an input"),
     ],
