@@ -81,7 +81,11 @@ def norm_backward(op: NormOp, a: Arrays, p: Precision, fixed_stats: bool) -> dic
     t, view = norm_terms(op, a, saved=True), op.grouping(a["x"].shape)
     d, dy = norm_bounds.slack(t, p), a["dy"].reshape(view.shape)
     fixed = fixed_stats or op.stored_stats
-    tolerances = norm_bounds.gradient_tolerances(t, d, p, dy, view.affine, fixed)
+    names = ["dx", *(f"d{name}" for name in ("weight", "bias") if name in a)]
+    tolerances = {
+        name: norm_bounds.gradient_tolerance(name, t, d, p, dy, view.affine, fixed)
+        for name in names
+    }
     for name in ("weight", "bias"):
         if name in a and a[name].size == 1:  # a scalar collects every channel's gradient
             tolerances[f"d{name}"] = 2 * np.asarray(tolerances[f"d{name}"].sum())
@@ -121,10 +125,15 @@ def pool_backward(op: PoolOp, a: Arrays, p: Precision) -> dict[str, Bound]:
     return {"dx": Bound(tolerance, f"each cell adds the shares of up to {overlap:,} windows")}
 
 
+def fold_step(var: Array, eps: float, p: Precision) -> Array:
+    """The relative error of a product with γ/√(var + eps)."""
+    return 8 * p.u + 3.5 * p.s + (SCALAR * eps + underflow(p.storage)) / (var + eps)
+
+
 def fold_forward(op: FoldBatchNorm, a: Arrays, p: Precision) -> dict[str, Bound]:
     total = a["running_var"] + op.eps
     scale = np.abs(a.get("weight", 1.0)) / np.sqrt(total)
-    step = 8 * p.u + 3.5 * p.s + (SCALAR * op.eps + underflow(p.storage)) / total
+    step = fold_step(a["running_var"], op.eps, p)
     shift = (np.abs(a.get("conv_bias", 0.0)) + np.abs(a["running_mean"])) * scale
     weight = np.abs(a["conv_weight"]) * (step * scale)[op.channel_numbers(a["conv_weight"].shape)]
     bias = step * shift + (2 * p.u + p.s) * np.abs(a.get("bias", 0.0))

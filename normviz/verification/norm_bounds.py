@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from normviz.geometry.storage import FLOAT32, Array, Arrays
+from normviz.geometry.storage import FLOAT32, Array
 from normviz.verification.rounding import (
     SPREAD,
     Precision,
@@ -112,32 +112,49 @@ def fit_sets(error: Array, t: Terms, usable: Array | None = None) -> tuple[Array
     return np.nan_to_num(shift), np.where(flat, 0, (be * aa - ae * ab) / det)
 
 
-def gradient_tolerances(
-    t: Terms, d: Slack, p: Precision, dy: Array, affine: tuple[int, ...], fixed: bool
-) -> Arrays:
-    """For dx = r·(g − mean(g) − x̂·c) with c = mean(g·x̂), dweight = Σ dy·x̂ and dbias = Σ dy."""
-    g, x_hat, r, step = dy * t.weight, t.x_hat, t.r, 6 * p.u + 2 * p.s
-    d_shift = d.mean * r * (1 + d.r) + d.offset
-    dx = (d.r + step) * np.abs(g)
-    if not fixed:
-        mean_g, c = (a.mean(t.axes, keepdims=True) for a in (g, g * x_hat))
-        d_c = sum_error(g * x_hat, t.axes, p.u) / t.n + joined_mean(step * g * x_hat, t.axes)
-        d_c += 2 * d_shift * np.abs(mean_g) + d.r * np.abs(c)
-        d_c += np.abs(t.mean) * r * uncentred_error(g, t.axes, p) / t.n
-        dx = dx + (d_c + (2 * d.r + step) * np.abs(c)) * (np.abs(x_hat) + d_shift)
-        dx += d_shift * np.abs(c)
-        if t.centre:
-            dx += sum_error(g, t.axes, p.u) / t.n + (d.r + step) * np.abs(mean_g)
-            dx += joined_mean(p.s * g, t.axes)
+def gradient_tolerance(
+    name: str, t: Terms, d: Slack, p: Precision, dy: Array, affine: tuple[int, ...], fixed: bool
+) -> Array:
+    """For dx, or for dweight = Σ dy·x̂ or dbias = Σ dy."""
+    if name == "dx":
+        return dx_tolerance(t, d, p, dy * t.weight, fixed)
     across = tuple(a for a, n in enumerate(affine) if n == 1)
+    if name == "dbias":
+        return sum_error(dy, across, p.u).squeeze(across) + joined(p.s * dy, across)  # type: ignore[no-any-return]
     within = tuple(a for a in across if a in t.axes)  # these cells share one error of statistics
-    terms = dy * x_hat
-    dweight = sum_error(terms, across, p.u).squeeze(across) + joined(step * terms, across)
-    dweight += joined(d_shift * dy.sum(within, keepdims=True), across)
+    terms = dy * t.x_hat
+    dweight: Array = sum_error(terms, across, p.u).squeeze(across)
+    dweight = dweight + (6 * p.u + 2 * p.s) * joined(terms, across)
+    dweight += joined(x_hat_shift(t, d) * dy.sum(within, keepdims=True), across)
     dweight += joined(d.r * terms.sum(within, keepdims=True), across)
-    dweight += joined(np.abs(t.mean) * r * uncentred_error(dy, within, p), across)
-    dbias = sum_error(dy, across, p.u).squeeze(across) + joined(p.s * dy, across)
-    return {"dx": dx * r * (1 + d.r), "dweight": dweight, "dbias": dbias}
+    if t.centre:
+        dweight += joined(np.abs(t.mean) * t.r * uncentred_error(dy, within, p), across)
+    return dweight
+
+
+def x_hat_shift(t: Terms, d: Slack) -> Array:
+    shift: Array = d.mean * t.r * (1 + d.r) + d.offset
+    return shift
+
+
+def dx_tolerance(t: Terms, d: Slack, p: Precision, g: Array, fixed: bool) -> Array:
+    """For dx = r·(g − mean(g) − x̂·c), with c = mean(g·x̂)."""
+    step, r = 6 * p.u + 2 * p.s, t.r
+    dx: Array = (d.r + step) * np.abs(g)
+    if not fixed:
+        x_hat, shift = t.x_hat, x_hat_shift(t, d)
+        products = g * x_hat
+        mean_g, c = (np.abs(a.mean(t.axes, keepdims=True)) for a in (g, products))
+        d_c = sum_error(products, t.axes, p.u) / t.n + step * joined_mean(products, t.axes)
+        d_c += 2 * shift * mean_g + (3 * d.r + step) * c
+        per_set = shift * c
+        if t.centre:
+            d_c += np.abs(t.mean) * r * uncentred_error(g, t.axes, p) / t.n
+            per_set += sum_error(g, t.axes, p.u) / t.n + (d.r + step) * mean_g
+            per_set += p.s * joined_mean(g, t.axes) if p.s else 0
+        dx += d_c * np.abs(x_hat) + (d_c * shift + per_set)
+    dx *= r * (1 + d.r)
+    return dx
 
 
 def joined_mean(errors: Array, axes: tuple[int, ...]) -> Array:
@@ -148,6 +165,8 @@ def joined_mean(errors: Array, axes: tuple[int, ...]) -> Array:
 def uncentred_error(g: Array, axes: tuple[int, ...], p: Precision) -> Array:
     """PyTorch forms Σ g·x − mean·Σ g. This is the error of that, per unit of mean."""
     rows = as_rows(g, axes)
+    if rows.shape[1] == 1:
+        return 6 * p.u * np.abs(g)  # type: ignore[no-any-return]
     reach = np.abs(rows.cumsum(1)).max(1) + np.sqrt(np.square(rows).sum(1))
     error: Array = 2 * SPREAD * sqrt(rows.shape[1]) * p.u * reach
     return error.reshape(kept(g.shape, axes))

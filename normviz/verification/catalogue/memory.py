@@ -1,0 +1,291 @@
+"""Mistakes in addressing: the layout, padded rows, and the cells past the last vector."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from normviz.geometry.storage import FLOAT64, Array, Shape, rows_of
+from normviz.ops import FoldBatchNorm, NormOp, PoolOp
+from normviz.verification.case import Case
+from normviz.verification.catalogue.mistake import (
+    FOLD,
+    NORMS,
+    POOLS,
+    WITH_LAYOUT,
+    Mistake,
+    Variant,
+    listed,
+)
+from normviz.verification.catalogue.statistics import set_size
+from normviz.verification.evidence import Evidence
+from normviz.verification.models.base import TENSORS, Model
+from normviz.verification.models.port import Pitch, Port, Shuffle, Tail
+
+WIDTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024, 2)  # of vectors and blocks, likeliest first
+MOST_GAP = 1024
+TINY = 600  # with so few cells, every small pitch is simply tried
+
+
+def layouts(case: Case) -> Iterator[Variant]:
+    own = case.op.layout  # type: ignore[attr-defined]
+    for other in ("nchw", "nhwc") if case.x.ndim > 2 else ():
+        if other == own:
+            continue
+        there, back = Shuffle(own, other, False), Shuffle(own, other, True)
+        a, b = own.upper(), other.upper()
+        forms = [
+            (back, there, f"takes {a} memory for {b}, both when it reads and when it writes"),
+            (back, None, f"reads {a} memory as {b}"),
+            (None, there, f"writes its result in {b} order, not {a}"),
+            (there, back, f"works in {a} on memory that was rearranged to {b} and back"),
+            (there, None, f"works in {a} on memory that was rearranged to {b}"),
+            (None, back, f"has its {a} result read back as {b}"),
+        ]
+        for number, (read, write, text) in enumerate(forms):
+            yield Variant(text, {"read": read, "write": write}, {"layout": other}, number == 0)
+        if own != "nc4hw4":
+            text = f"takes the axes of x to be in {b} order"
+            yield Variant(text, {"layout": other}, {"layout": other}, usual=False)
+
+
+def row_axes(shape: Shape, width: int) -> int:
+    return next((k for k in range(1, len(shape)) if prod(shape[-k:]) == width), 1)
+
+
+def pitched(case: Case, axes: int, gap: int) -> Iterator[Variant]:
+    width = prod(case.x.shape[-axes:])
+    read, write = Pitch(axes, gap, False), Pitch(axes, gap, True)
+    rows = f"rows of {width:,} cells that lie {width + gap:,} apart as if they were dense"
+    forms: list[tuple[str, dict[str, Any]]] = [
+        (f"reads {rows}", {"read": read}),
+        (f"reads and writes {rows}", {"read": read, "write": write}),
+    ]
+    if not isinstance(case.op, NormOp):
+        forms.append((f"writes its result densely into rows padded by {gap:,}", {"write": write}))
+    else:
+        forms = [*forms[::-1], (f"writes {rows}", {"write": write})]
+    for text, switches in forms:
+        yield Variant(text, switches, {"pitch": width + gap}, doubt=1.05)
+        if "read" in switches:
+            yield Variant(text, switches | {"garbage": True}, {"pitch": width + gap}, False, "", 2)
+
+
+def pitches(case: Case, pitch: int | None = None) -> Iterator[Variant]:
+    """The pitch that x has in memory. A dense x gets a made-up one, which is not `usual`."""
+    shape, rows = case.x.shape, rows_of(case.x)
+    if rows and not rows.dense and pitch is None:
+        yield from pitched(case, row_axes(shape, rows.width), rows.pitch - rows.width)
+    elif len(shape) > 1:
+        for variant in pitched(case, 1, (pitch or shape[-1] // 4 * 4 + 4) - shape[-1]):
+            yield Variant(variant.text, variant.switches, variant.fitted, usual=False)
+
+
+def fit_pitch(evidence: Evidence, base: Port) -> Iterator[Variant]:
+    case, shape = evidence.case, evidence.case.x.shape
+    if evidence.name not in TENSORS or not evidence.check.shape_ok:
+        yield from (v for v in pitches(case) if v.usual)
+        return
+
+    def search() -> list[tuple[int, int]]:
+        found, rows = [], rows_of(case.x)
+        if rows and not rows.dense:
+            found.append((row_axes(shape, rows.width), rows.pitch - rows.width))
+        for axes in range(1, min(len(shape), 4)):
+            if shape[-axes] > 1 and prod(shape[:-axes]) > 1:
+                gaps = [*gaps_from_the_end(evidence, axes), *gaps_from_the_start(evidence, axes)]
+                small = range(1, 9) if case.x.size <= TINY and axes == 1 else ()
+                found += [(axes, gap) for gap in (*gaps, *small)]
+        return list(dict.fromkeys(found))
+
+    for axes, gap in evidence.model.remember(("pitches", evidence.name), search):
+        yield from pitched(case, axes, gap)
+
+
+def gaps_from_the_end(evidence: Evidence, axes: int) -> list[int]:
+    """Written densely, the last rows of a padded tensor are never reached."""
+    got, n = evidence.got, evidence.got.size
+    width = prod(evidence.check.got.shape[-axes:])
+    touched = np.flatnonzero(~untouched(evidence, np.arange(n), got[-1]))
+    if not touched.size or touched[-1] == n - 1:
+        return []
+    gaps = np.arange(1, 16 * width + MOST_GAP)
+    written = n // (width + gaps) * width + np.minimum(n % (width + gaps), width)
+    return gaps[np.argsort(np.abs(written - touched[-1] - 1), kind="stable")[:2]].tolist()  # type: ignore[no-any-return]
+
+
+def gaps_from_the_start(evidence: Evidence, axes: int) -> list[int]:
+    """Read densely, row k of the result follows x with a lag of k gaps."""
+    case, model = evidence.case, evidence.model
+    width = prod(case.x.shape[-axes:])
+    gaps = np.arange(1, min(4 * width + 64, MOST_GAP) + 1)
+    if not isinstance(case.op, NormOp):
+        return _pool_gaps(evidence, axes, gaps)
+    view = case.op.grouping(case.x.shape)
+    numbers = np.arange(case.x.size).reshape(view.shape)
+    # Within one set, y is a line in x whatever the statistics were.
+    place = np.unravel_index(min(width + width // 2, case.x.size - 1), view.shape)
+    cells = numbers[tuple(slice(None) if a in view.axes else i for a, i in enumerate(place))]
+    cells = cells.ravel()[cells.ravel() >= width]
+    cells = cells[:: max(min(cells.size, 4 * width) // 256, 1)][:256]
+    weight, bias = (model.spread(Port(), t, cells) for t in model.affine(Port()))  # type: ignore[attr-defined]
+    forward = evidence.name == "y"
+    seen = (evidence.got[cells] / case.op.scale - bias * forward) / weight
+    row, column = np.divmod(cells, width + gaps[:, None])
+    source = model.a["x" if forward else "dy"].ravel()
+    read = source[np.minimum(row * width + column, source.size - 1)]
+    return gaps[best_lines(read, seen, column < width)].tolist()  # type: ignore[no-any-return]
+
+
+def best_lines(read: Array, seen: Array, inside: Array) -> Array:
+    """The rows of `read` that follow `seen` best. The padding may hold anything."""
+    use = inside & np.isfinite(read + seen)
+    count = use.sum(1, keepdims=True)
+    a, b = (np.where(use, v, 0) for v in (read, seen))
+    a, b = ((v - v.sum(1, keepdims=True) / count) * use for v in (a, b))
+    r = np.nan_to_num((a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1)))
+    sigmas = np.arctanh(r.clip(0, 0.999)) * np.sqrt(np.maximum(count.ravel() - 3, 0))
+    best = np.argsort(-sigmas, kind="stable")[:2]
+    return best[sigmas[best] > max(4, 0.7 * sigmas.max())]  # type: ignore[no-any-return]
+
+
+def _pool_gaps(evidence: Evidence, axes: int, gaps: Array) -> list[int]:
+    """Each gap is tried on a few windows near the start, where little has gone astray."""
+    model: Any = evidence.model
+    if evidence.name != "y" or prod(a.kernel for a in model.axes(Port())) > 128:
+        return []
+    width, x = prod(evidence.case.x.shape[-axes:]), model.a["x"].ravel()
+    at, cells = model.first_windows(width)
+    row, column = np.divmod(cells, width + gaps[:, None, None])
+    read = x[np.minimum(row * width + column, x.size - 1)]
+    pooled = read.max(-1) if evidence.case.op.name == "max_pool" else read.mean(-1)
+    inside = (column < width).all(-1)
+    hits = (inside & (np.abs(pooled - evidence.got[at]) <= evidence.unit[at])).sum(1)
+    best = np.argsort(-hits, kind="stable")[:3]
+    return gaps[best[hits[best] > max(2, 0.7 * hits.max())]].tolist()  # type: ignore[no-any-return]
+
+
+def untouched(evidence: Evidence, cells: Array, filler: float) -> Array:
+    """Does each cell hold what the buffer was filled with, or x if the port works in place?"""
+    got = evidence.got[cells]
+    same: Array = (got == filler) | np.isnan(got)
+    if evidence.got.size == evidence.case.x.size:
+        same |= got == evidence.model.a[evidence.case.op.inputs[0]].ravel()[cells]
+    return same
+
+
+def runs(case: Case, shape: Shape) -> dict[int, tuple[int, str]]:
+    """What a kernel may loop over in vectors: by `Tail.run`, its length and its name."""
+    op, layout = case.op, getattr(case.op, "layout", None)
+    found = {shape[-1]: (shape[-1], "pixel's channels" if layout == "nhwc" else "row")}
+    if isinstance(op, FoldBatchNorm):
+        found.setdefault(prod(shape[1:]), (prod(shape[1:]), "filter"))
+    elif layout == "nchw":
+        found.setdefault(prod(shape[2:]), (prod(shape[2:]), "plane"))
+    if isinstance(op, NormOp):
+        view, n = op.grouping(shape), set_size(case)
+        contiguous = prod(view.shape[min(view.axes, default=0) :]) == n
+        found = {n if contiguous else 0: (n, "set")} | found
+    found.setdefault(prod(shape), (prod(shape), "tensor"))
+    return found
+
+
+def tails(case: Case, width: int | None = None, shape: Shape | None = None) -> Iterator[Variant]:
+    op = case.op
+    pooled = isinstance(op, PoolOp) and case.checks_forward
+    shape = shape or (op.output_shape(case.x.shape) if pooled else case.x.shape)  # type: ignore[attr-defined]
+    for run, (length, name) in runs(case, shape).items():
+        by_tail: dict[int, list[int]] = {}
+        for lanes in (width,) if width else WIDTHS:
+            if lanes < length and length % lanes:
+                by_tail.setdefault(length % lanes, []).append(lanes)
+        for cells, widths in by_tail.items():
+            text = (
+                f"skips the last {cells:,} of the {length:,} cells in each {name}, "
+                f"as vectors of {listed(sorted(widths), 'or')} would: "
+            )
+            fitted = {"width": widths[0], "cells": cells}
+            usual = name != "tensor" and widths[0] <= (width or 32)
+            for tail, how in tail_forms(case, Tail(run, cells), name):
+                yield Variant(text + how, {"tail": tail}, fitted, usual and tail.unwritten, "", 1.1)
+
+
+def tail_forms(case: Case, tail: Tail, run_name: str) -> Iterator[tuple[Tail, str]]:
+    op = case.op
+    if isinstance(op, NormOp) and not op.stored_stats and run_name in ("set", "row", "plane"):
+        forms = [(statistics, False) for statistics in ("all", "kept", "zeros")[: 2 + op.centre]]
+        if case.checks_backward:
+            forms = [("all", True), *forms, ("kept", True), ("", True)]
+        for statistics, sums in forms:
+            short = tail._replace(statistics=statistics, gradient_sums=sums)
+            yield short, "they are left out of the sums and never written"
+            yield short._replace(unwritten=False), "they are left out of the sums"
+    yield tail, "they are never written"
+
+
+def fit_tail(evidence: Evidence, base: Port) -> Iterator[Variant]:
+    """A tail is called unwritten only if it looks so."""
+    model: Model = evidence.model
+    tensor = evidence.name in TENSORS
+    if tensor and not evidence.fits_shape(base):
+        return
+    shape = model.shape(base, evidence.name) if tensor else evidence.case.x.shape
+
+    def looks_unwritten(tail: Tail) -> bool:
+        cells = np.flatnonzero(model.skipped(base, tail, shape))[-4096:]
+        filler = evidence.got[cells[-1]] if cells.size > 1 else 0
+        if untouched(evidence, cells, filler).all():
+            return True
+        # Stale memory: the whole tail is far off.
+        return cells.size > 3 and bool(np.mean(evidence.before[cells] > 30) > 0.9) and stale(cells)
+
+    def stale(cells: Array) -> bool:
+        expected = evidence.check.expected.ravel().astype(FLOAT64, copy=False)
+        if expected.size != evidence.got.size:
+            return False
+        off = np.abs(evidence.got[cells] - expected[cells])
+        return bool(np.nanmedian(off) > 0.3 * np.nanstd(expected[cells]))
+
+    variants = model.remember(("tails", shape), lambda: list(tails(evidence.case, None, shape)), 0)
+    for variant in variants:
+        tail = variant.switches["tail"]
+        key = ("unwritten", evidence.name, tail[:2], shape, base.sharing, base.layout)
+        if not tail.unwritten or (
+            tensor and model.remember(key, lambda tail=tail: looks_unwritten(tail), 0.1)  # type: ignore[misc]
+        ):
+            yield variant
+
+
+LAYOUT_SWAPPED = Mistake(
+    "layout-swapped",
+    "Layout swapped",
+    "takes NCHW memory for NHWC, or the reverse",
+    "Transpose the tensor at the boundary, or index it by its real layout. A reshape moves nothing.",
+    "several channels, and planes of several cells",
+    WITH_LAYOUT,
+    layouts,
+    convention="PyTorch and ONNX put the channels first, Keras and Flax last",
+)
+
+ROW_PADDING = Mistake(
+    "row-padding",
+    "Row padding ignored",
+    "reads or writes padded rows as if they were dense",
+    "Address each row through its pitch, in the input and in the output.",
+    "rows with padding between them",
+    (*NORMS, *POOLS),
+    pitches,
+    fit=fit_pitch,
+)
+
+TAIL_DROPPED = Mistake(
+    "tail-dropped",
+    "Tail dropped",
+    "has no loop for the cells left over after its vectors",
+    "Follow each vector loop with a loop over the leftover cells, or mask the last vector.",
+    "a length that is no multiple of the vector's width",
+    (*NORMS, *POOLS, *FOLD),
+    tails,
+    fit=fit_tail,
+)
