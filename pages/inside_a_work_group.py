@@ -22,6 +22,12 @@ WAYS = {
     "interleaved": "Interleaved tree",
     "sequential": "Sequential tree",
 }
+HOW = {
+    "serial": "With nobody to meet, the item adds all 256 cells alone and needs a single slot.",
+    "funnel": "Items 0 to 31 each gather every 32nd slot. Item 0 then adds up those 32.",
+    "interleaved": "Neighbours pair up, so the busy items drift further and further apart.",
+    "sequential": "The upper half folds onto the lower, so the busy items stay together.",
+}
 TREES = {name: WAYS[name] for name in ("sequential", "interleaved")}
 X = np.array([int(digit) for digit in "31415926535897932384626433832795"], np.float32)
 # 100,000,001 is no float32, so whichever 1 meets a large number first is lost.
@@ -138,12 +144,13 @@ def four_ways() -> None:
     st.markdown(
         "A real work-group has hundreds of items. Arm's instance norm leaves a whole set to one "
         "item. Bender's has 32 items gather from 256, and one item finish. Textbooks use a tree. "
-        "All do the same additions, and differ in how many must wait for each other."
+        "All do as many additions, and differ in how many must wait for each other."
     )
     controls, figure = ui.beside()
     with controls:
         way = ui.choice("Who adds what", "way", WAYS, "funnel", look="radio")
         x = patch(ui.pick_photo())
+        st.caption(HOW[way])
     with figure:
         if not numba_instead(x, "ways"):
             show_stages(trace(way, 256, x.ravel()), "ways", source=False)
@@ -182,14 +189,14 @@ def on_the_cpu() -> None:
     st.markdown(
         "A CPU has a few fast threads instead of hundreds of slow items. Each takes one unbroken "
         "run of cells, which suits its cache, and the few partial sums are joined at the end. "
-        "These are the sums that numba's threads stored for the same patch of the photo."
+        "These are the sums that numba's threads stored. Compare the shares with those in step 1."
     )
     controls, figure = ui.beside()
     with controls:
-        x = patch(ui.pick_photo("cpu-photo"))
+        cells = ui.choice("Cells in the set", "cells", [32, 64, 128], look="buttons")
         st.caption("A set this small is only split to show it. Threads normally take whole sets.")
     with figure:
-        ui.show_board(threads(x), "threads", "numba's partial sums")
+        ui.show_board(threads(np.resize(X, (cells // 16, 16))), "threads", "numba's partial sums")
 
 
 @page.step("Why the last bits differ")
@@ -220,8 +227,9 @@ def means_table(x: Array) -> str:
         f"| {count(x.size, 'cell')} | numba | OpenCL | Error, in steps of float32 |",
         "|-|-|-|-:|",
     ]
-    for way, title in WAYS.items():
-        means = [float(run.outputs["mean"]) for run in ui.both(adding(way, 256), x=x).runs.values()]
+    ops = {title: adding(way, 256) for way, title in WAYS.items()}
+    for title, op in (ops | {"Our default, with a correction": LayerNorm()}).items():
+        means = [float(run.outputs["mean"]) for run in ui.both(op, x=x).runs.values()]
         cells = [*(marked(mean, exact) for mean in means), "did not run"][:2]
         steps = max(abs(mean - exact) for mean in means) / np.spacing(np.float32(abs(exact)))
         rows.append(f"| **{title}** | {' | '.join(cells)} | {number(round(steps, 1))} |")
@@ -248,7 +256,9 @@ def the_code() -> None:
     op = adding(ui.choice("Who adds what", "code", WAYS, "sequential", look="buttons"), 256)
     pair = ui.both(op, x=ui.uploads.photo("cat")[0, 0].ravel())
     ui.show_verdict(pair)
-    ui.show_sources(pair, opencl="team.cl")
+    ui.show_sources(
+        pair, inner=["norm_lessons.py:team_sum", "team.cl:team_sum", "team.cl:add_slots"]
+    )
 
 
 @page.step("What to remember")

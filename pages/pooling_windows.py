@@ -77,9 +77,9 @@ def pooled(op: PoolOp, plane: Array) -> Array:
 
 
 @ui.cached
-def windows(op: PoolOp, x: Array, sliding: bool = False) -> str:
+def windows(op: PoolOp, x: Array, sliding: bool = False, start: int = 0) -> str:
     drawn = Windows(op, op.axes((1, 1, *x.shape)), x, pooled(op, x))
-    drawn.board.start(cell=drawn.ys[0, 0], frame=4)
+    drawn.board.start(cell=drawn.ys[start, start], frame=4)
     return (drawn.slide() if sliding else drawn.board).json()
 
 
@@ -101,7 +101,8 @@ def sliding() -> None:
 @page.step("Stride: how far it moves")
 def stride() -> None:
     st.markdown(
-        "The window's side is called the **kernel**, and its step the **stride**. A stride below "
+        "The window's side is called the **kernel** (no relation to the code that runs), and its "
+        "step the **stride**. A stride below "
         "the kernel makes windows overlap, and one above it skips cells. **Point at an output** "
         "to see its window, and **at an input** to see every output that it feeds."
     )
@@ -142,10 +143,14 @@ def ceil_mode() -> None:
     controls, figure = ui.beside()
     with controls:
         op = MaxPool(2, ceil_mode=ui.toggle("Ceil mode", "ceil", True))
-        unread = 25 - min(2 * len(pooled(op, X[:5, :5])), 5) ** 2
-        st.caption(f"Of these 25 cells, **{unread or 'none'}** are never read.")
+        read = min(2 * len(pooled(op, X[:5, :5])), 5) ** 2
+        st.caption(f"**{read} of the 25 cells** are read.")
     with figure:
-        ui.show_board(windows(op, X[:5, :5]), "ceil", "A 2 × 2 window on a 5 × 5 plane")
+        ui.show_board(
+            windows(op, X[:5, :5], start=1 + op.ceil_mode),
+            "ceil",
+            "A 2 × 2 window on a 5 × 5 plane",
+        )
 
 
 @page.step("What does an average divide by?")

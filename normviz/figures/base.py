@@ -47,4 +47,4 @@ def heading(panel: int, text: str) -> Spec:
     n = suffix(panel)
     place = {"xref": f"x{n} domain", "yref": f"y{n} domain", "x": 0, "y": 1}
     anchor = {"xanchor": "left", "yanchor": "bottom", "align": "left"}
-    return {"text": text, "showarrow": False, "font": {"size": 14}} | place | anchor
+    return {"text": text, "showarrow": False, "font": {"size": 15}} | place | anchor

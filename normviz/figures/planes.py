@@ -108,7 +108,7 @@ def _encode(levels: Array, scale: Scale) -> str:
     else:
         rgb, bad = np.moveaxis(levels, 0, -1).copy(), (levels == palette.LEVELS).any(0)
         rgb[bad] = scale.colours[palette.LEVELS]
-        image, exact = Image.fromarray(rgb), bool(bad.any()) or bad.size <= HOVER_CELLS
+        image, exact = Image.fromarray(rgb), bool(bad.any()) or bad.size <= 128**2
     file, kind = io.BytesIO(), "png" if exact else "jpeg"
     image.save(file, kind, compress_level=1, quality=88, subsampling=0)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

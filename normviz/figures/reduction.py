@@ -1,7 +1,7 @@
 """How a sum was added up, drawn only from what the kernel or the loop recorded."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,13 +52,14 @@ def stages_board(stages: Sequence[Stage], digits: int = 4) -> Board:
     values = np.stack([stage.values for stage in stages])
     rows, slots = len(stages), min(values.shape[1], MOST_CELLS // len(stages))
     board = Board()
+    thin: dict[str, Any] = {"text": "", "fill": palette.OPENCL, "gap": max(1.4, 16 / rows)}
     ids = board.grid(
         "Local memory" + (f", first {slots} slots" if slots < values.shape[1] else ""),
         values[:, None, None, :slots],
         across=[str(slot) for slot in range(slots)],
         down=["written", *(f"step {row}" for row in range(1, rows))],
-        text="" if slots > NUMBERED else None,
-        gap=0.55 if slots <= NUMBERED else max(1.3, 9 / rows),
+        # Without numbers, colour only says which slots matter.
+        **{"gap": 0.55} if slots <= NUMBERED else thin,
     )[:, 0, 0]
     lit: list[Array] = []
     arrows: list[tuple[int, int]] = []
@@ -98,8 +99,8 @@ def shares_board(shares: Sequence[Share], cells: Array | None = None) -> Board:
     shares = [share for share in shares if share.quantity == shares[0].quantity]
     board, sums = Board(), np.array([share.value for share in shares])
     ids = None if cells is None else board.grid("The set", cells).ravel()
-    names = [f"thread {share.thread}" for share in shares[:16]]
-    slots = board.grid("Partial sums", sums[:16, None], palette.signed(sums), down=names).ravel()
+    names = [str(share.thread) for share in shares[:16]]
+    slots = board.grid("Partial sums: one per thread", sums[:16], across=names, below=True)
     for share, slot in zip(shares, slots, strict=False):
         span, mine = share.cells, [slot, [] if ids is None else ids[share.cells]]
         which = f"{span[0]:,} to {span[-1]:,}" if span else "none"

@@ -46,7 +46,8 @@ def read(op: PoolOp, axes: tuple[Axis, ...], output: tuple[int, ...]) -> list[li
 def arithmetic(op: PoolOp, axes: tuple[Axis, ...], x: Array, y: Array, at: tuple[int, ...]) -> str:
     """One output written out. The result is the kernel's."""
     cells = x[np.ix_(*read(op, axes, at))].ravel()
-    terms = [number(v) for v in cells[:9]] + [f"… {cells.size:,} in all"] * (cells.size > 9)
+    shown = 9 if cells.size <= 9 else 4
+    terms = [number(v) for v in cells[:shown]] + [f"… {cells.size:,} in all"] * (cells.size > shown)
     if isinstance(op, AvgPool):
         total = " + ".join(terms).replace("+ −", "− ") or "0"
         how = f"({total}) ÷ {max(divisor(op, axes, at), 1):,}"
@@ -73,6 +74,7 @@ class Windows:
         numbers: bool = True,
     ) -> None:
         self.op, self.axes, self.x, self.y, self.board = op, axes, x, y, Board()
+        self.numbers = numbers
         outputs = part or tuple(range(a.out) for a in axes)
         spans = [_span(a, o, whole=part is None) for a, o in zip(axes, outputs, strict=True)]
         real, padded = (np.outer(*map(test, axes, spans)) for test in (inside, in_padding))
@@ -97,8 +99,8 @@ class Windows:
         """Add a step for each stop of the window, filling the output in as it goes."""
         ids = list(self.ys.values())
         for i, view in enumerate(self._views.values()):
-            waiting = range(ids[i] + 1, ids[-1] + 1)
-            self.board.frame(view._replace(hidden=waiting, lit=[view.lit, range(ids[0], ids[i])]))
+            lit = [view.lit, range(ids[0], ids[i])] if self.numbers else None
+            self.board.frame(view._replace(hidden=range(ids[i] + 1, ids[-1] + 1), lit=lit))
         return self.board
 
     def _taps(self, at: Place) -> list[int]:
@@ -111,9 +113,10 @@ class Windows:
         parts["past the edge"] = len(taps) - padded
         where = ", ".join(f"{n} {place}" for place, n in parts.items() if n)
         text = arithmetic(self.op, self.axes, self.x, self.y, at)
-        text += f"\nIts window has {count(len(taps), 'cell')}"
+        if real < len(taps):
+            text += f"\nIts window has {count(len(taps), 'cell')}: {where}."
         cells = np.array([*taps, self.ys[at]])
-        return View(text + (f": {where}." if real < len(taps) else "."), cells, cells)
+        return View(text, cells if self.numbers else None, cells)
 
     def _point_at_inputs(self, whole: bool) -> None:
         readers = defaultdict(list)
@@ -121,13 +124,13 @@ class Windows:
             for tap in self._taps(at):
                 readers[tap].append(output)
         for at, cell in self.xs.items():
-            n = len(readers[cell])
+            outputs, n = np.array(readers[cell]), len(readers[cell])
             what = (
                 f"x{list(at)} = {number(self.x[at])}" if cell in self._real else "This cell outside"
             )
             text = f"{what} lies in **{count(n, 'window') if n else 'no window'}**"
             text += " of those shown." if not whole else "." if n else ", so it is ignored."
-            self.board.point(cell, View(text, np.array(readers[cell]), np.array(readers[cell])))
+            self.board.point(cell, View(text, outputs if self.numbers else None, outputs))
 
 
 def _span(axis: Axis, outputs: range, whole: bool) -> Array:

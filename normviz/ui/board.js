@@ -2,10 +2,10 @@
 // and sentence comes from Python. Text goes in through textContent, so it is never markup.
 
 const SVG = "http://www.w3.org/2000/svg";
-const LARGEST = 50; // a cell's side in pixels
+const LARGEST = 48; // a cell's side in pixels
 const READABLE = 27; // the least side that still holds a number
 const BETWEEN = 28; // pixels between grids
-const TALLEST = 430; // so that a board and its caption fit a projector
+const TALLEST = 400; // so that a board and its caption fit a projector
 
 function add(parent, tag, attributes = {}, text = "") {
   const inSvg = tag === "svg" || parent.namespaceURI === SVG;
@@ -60,7 +60,8 @@ function drawLabels(svg, grid, box) {
   add(svg, "text", { x: box.x, y: box.y + 15, "font-size": 15, "font-weight": 600 }, grid.title);
   const blockWidth = box.stepX - 0.35 * box.side;
   const room = A > 1 ? box.stepX : box.side;
-  const every = Math.ceil((longest(grid.across) * 6.2 + 2) / room);
+  const crowding = (longest(grid.across) * 6.2 + 2) / room;
+  const every = crowding > 1 ? 2 ** Math.ceil(Math.log2(crowding * 1.3)) : 1;
   grid.across.forEach((label, i) => {
     const x = box.x + box.left + i * room + (A > 1 ? blockWidth : box.side) / 2;
     if (i % every) return;
@@ -75,7 +76,7 @@ function drawLabels(svg, grid, box) {
 
 function drawCells(svg, grid, box, board) {
   const [D, A, R, C] = grid.shape;
-  const inset = box.side > 12 ? 1 : 0;
+  const inset = box.side > (board.numbered ? 12 : 18) ? 1 : 0;
   return Array.from({ length: D * A * R * C }, (_, i) => {
     const [c, r] = [i % C, Math.floor(i / C) % R];
     const [a, d] = [Math.floor(i / (C * R)) % A, Math.floor(i / (C * R * A))];
@@ -85,7 +86,7 @@ function drawCells(svg, grid, box, board) {
     const id = grid.first + i;
     const node = add(svg, "g", { "data-cell": id });
     const cell = { id, node, shape, inset, x: x + shape.width / 2, y: y + shape.height / 2 };
-    cell.rect = add(node, "rect", shape);
+    cell.rect = add(node, "rect", inset ? shape : { ...shape, "shape-rendering": "crispEdges" });
     const centred = { x: cell.x, y: cell.y, "text-anchor": "middle", "dominant-baseline": "central" };
     if (box.side >= 19 && board.numbered) cell.label = add(node, "text", centred);
     return cell;
@@ -99,17 +100,34 @@ function inkOn(fill) {
 }
 
 function paint(cell, fill, text, faded) {
-  if (cell.faded !== faded) cell.node.setAttribute("opacity", (cell.faded = faded) ? 0.27 : 1);
-  if (cell.fill === fill && cell.text === text) return;
-  Object.assign(cell, { fill, text });
+  if (cell.fill === fill && cell.text === text && cell.faded === faded) return;
+  Object.assign(cell, { fill, text, faded });
+  cell.node.toggleAttribute("data-lit", !faded);
   cell.rect.setAttribute("fill", fill || "transparent");
-  cell.rect.setAttribute("stroke", cell.inset ? (fill ? "#80808040" : "#808080a0") : "none");
+  cell.rect.setAttribute("fill-opacity", faded ? 0.22 : 1);
+  cell.rect.setAttribute("stroke", !fill ? "#808080a0" : cell.inset ? "#80808038" : "none");
   cell.rect.setAttribute("stroke-dasharray", fill ? "none" : "3 3");
   if (!cell.label) return;
-  const size = Math.min(15, cell.shape.width * 0.5, (cell.shape.width - 2) / (0.5 * text.length));
+  const size = Math.min(16, cell.shape.width * 0.5, (cell.shape.width - 2) / (0.5 * text.length));
   cell.label.setAttribute("font-size", size.toFixed(1));
-  cell.label.setAttribute("fill", fill ? inkOn(fill) : "currentColor");
+  cell.label.setAttribute("fill", fill && !faded ? inkOn(fill) : "currentColor");
+  cell.label.setAttribute("opacity", faded ? 0.55 : 1);
   cell.label.textContent = text;
+}
+
+// One line around a group of cells: an edge that two of them share is left out.
+function drawOutline(layer, cells, width) {
+  const edges = new Set();
+  for (const { shape, inset } of cells) {
+    const corners = [shape.x - inset, shape.y - inset, shape.x + shape.width + inset, shape.y + shape.height + inset];
+    const [x0, y0, x1, y1] = corners.map((at) => (at + 1e-4).toFixed(1));
+    for (const edge of [`M${x0} ${y0}H${x1}`, `M${x0} ${y1}H${x1}`, `M${x0} ${y0}V${y1}`, `M${x1} ${y0}V${y1}`]) {
+      if (!edges.delete(edge)) edges.add(edge);
+    }
+  }
+  const line = { d: [...edges].join(""), "stroke-linecap": "round" };
+  add(layer, "path", { ...line, style: "stroke: var(--st-background-color, none)", "stroke-width": width + 2 });
+  add(layer, "path", { ...line, stroke: "currentColor", "stroke-width": width });
 }
 
 function drawArrows(layer, arrows, cells) {
@@ -221,14 +239,18 @@ class Drawing {
     const instead = new Map((view.values ?? []).map(([id, ...look]) => [id, look]));
     for (const cell of cells) {
       const { id } = cell;
-      const [fill, text] = hidden.has(id) ? ["#80808030", ""] : (instead.get(id) ?? [board.fills[id], board.texts[id]]);
-      paint(cell, fill, text, "lit" in view && !lit.has(id) && !strong.has(id) && id !== this.cell);
+      const [fill, text] = hidden.has(id) ? ["#8b919c", ""] : (instead.get(id) ?? [board.fills[id], board.texts[id]]);
+      paint(cell, fill, text, hidden.has(id) || ("lit" in view && !lit.has(id) && !strong.has(id) && id !== this.cell));
     }
     layer.replaceChildren();
-    const ring = (id, stroke, width) => add(layer, "rect", { ...cells[id].shape, stroke, "stroke-width": width });
-    for (const grid of board.grids) for (const id of grid.marked) ring(id, board.bad, 2.5);
-    for (const id of strong) ring(id, "currentColor", cells[id].inset ? 2 : 1);
-    if (this.cell != null) ring(this.cell, "currentColor", 3);
+    for (const id of board.grids.flatMap((grid) => grid.marked)) {
+      const { x, y, width, height } = cells[id].shape;
+      const within = cells[id].inset * 2; // so that an outline does not cover it
+      const ring = { x: x + within, y: y + within, width: width - 2 * within, height: height - 2 * within };
+      add(layer, "rect", { ...ring, rx: within, stroke: board.bad, "stroke-width": 2.5 });
+    }
+    drawOutline(layer, [...strong].map((id) => cells[id]), 2);
+    if (this.cell != null) drawOutline(layer, [cells[this.cell]], 3);
     drawArrows(layer, view.arrows ?? [], cells);
     write(this.caption, view.text);
     if (this.slider) {

@@ -1,6 +1,6 @@
 """What every page shows of a run: the verdict, the source and the times."""
 
-from pathlib import Path
+from collections.abc import Sequence
 
 import streamlit as st
 
@@ -20,9 +20,10 @@ def show_verdict(pair: Both) -> None:
         elif (verdict := run.verdict).ok:
             first = next(iter(verdict.checks.values()))
             column.markdown(f":green-badge[:material/check: matches] **{name}**")
+            off = f"off by at most {number(first.max_error, 2)}" if first.max_error else "exact"
             column.caption(
-                "Every cell is within rounding of the float64 reference. The largest error in "
-                f"{first.name} is {number(first.max_error, 2)}. Ran on {where(run)}."
+                f"Within rounding of the float64 reference: {first.name} is {off}. "
+                f"Ran on {where(run)}."
             )
         else:
             wrong = "  \n".join(f"{plain(c)}." for c in verdict.checks.values() if not c.ok)
@@ -38,27 +39,21 @@ def where(run: Run) -> str:
     return plain(f"{run.record.device} ({run.record.kind})")
 
 
-def show_sources(pair: Both, height: int = 420, *, numba: str = "", opencl: str = "") -> None:
+def show_sources(pair: Both, height: int = 420, *, inner: Sequence[str] = ()) -> None:
     """The functions that ran, side by side, and a menu of the files that they draw on.
 
-    `numba` and `opencl` name a file to open on instead.
+    `inner` names helpers to open on instead, as "team.cl:team_sum". Each side takes its own.
     """
-    sides = zip(st.columns(2), _sides(pair), (numba, opencl), strict=True)
-    for column, (name, run), first in sides:
+    for column, (name, run) in zip(st.columns(2), _sides(pair), strict=True):
         with column:
             if run is None:
                 st.markdown(f"**{name}** did not run. {plain(pair.missing)}")
                 continue
-            ran = [(Path(file), function) for file, function in dict.fromkeys(run.record.sources)]
-            files = {file.name: file for file in sources.reachable(file for file, _ in ran)}
-            titles = {"ran": ", ".join(f"{function}()" for _, function in ran)}
-            titles |= {short: f"All of {file.parent.name}/{short}" for short, file in files.items()}
+            offered = sources.menu(tuple(run.record.sources), tuple(inner))
+            titles = {key: title for key, (title, _) in offered.items()}
             key = f"{name.lower()}-file{address.visit().step}"
-            chosen = choice(
-                f"**{name}**", key, titles, first if first in files else None, look="menu"
-            )
-            text = files[chosen].read_text("utf-8") if chosen in files else sources.excerpt(ran)
-            st.code(text, "python" if name == "numba" else "c", height=height)
+            text = offered[choice(f"**{name}**", key, titles, look="menu")][1]
+            st.code(text, "python" if name == "numba" else "c", height=height, wrap_lines=True)
             st.caption(plain(run.record.plan))
 
 

@@ -1,6 +1,8 @@
 """Running an op for a page: cached, judged, and on the device that the visitor chose."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
 NAMES = {"numba": "numba", "opencl": "OpenCL", "reference": "reference"}
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True)
+class Run:
     """One call. With `dy` among its inputs, it was the backward pass."""
 
     op: Op
@@ -30,7 +33,7 @@ class Run(NamedTuple):
     record: Record
     fixed_stats: bool = False
 
-    @property
+    @cached_property
     def verdict(self) -> Verdict:
         return _judge(self.op, self.inputs, self.outputs, self.fixed_stats)
 
@@ -60,8 +63,7 @@ def run(
     for name, array in inputs.items():
         admit(name, array.size)
     key = device().key if backend == "opencl" else None
-    with st.spinner(f"Compiling for {NAMES[backend]}. This happens once."):
-        outputs, record = _call(op, backend, key, trace, fixed_stats, inputs)
+    outputs, record = _call(op, backend, key, trace, fixed_stats, inputs)
     return Run(op, inputs, outputs, record, fixed_stats)
 
 
@@ -98,9 +100,10 @@ def _call(
 ) -> tuple[Arrays, Record]:
     record = Record(trace=trace)
     how: dict[str, Any] = {"backend": backend, "device": key, "record": record}
-    if "dy" in inputs:
-        return op.backward(**inputs, **how, fixed_stats=fixed_stats), record
-    return op.forward(**inputs, **how), record
+    with st.spinner(f"Compiling for {NAMES[backend]}. This happens once."):  # seen only if slow
+        if "dy" in inputs:
+            return op.backward(**inputs, **how, fixed_stats=fixed_stats), record
+        return op.forward(**inputs, **how), record
 
 
 @cached

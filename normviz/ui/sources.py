@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from normviz.geometry.record import Source
 from normviz.paths import PACKAGE
 
 
@@ -38,6 +39,26 @@ def functions(file: Path) -> dict[str, Listing]:
             first = min(n.lineno for n in [node, *node.decorator_list])
             listings[node.name] = Listing(first, "\n".join(lines[first - 1 : node.end_lineno]))
     return listings
+
+
+@cache
+def menu(launched: tuple[Source, ...], inner: tuple[str, ...] = ()) -> dict[str, tuple[str, str]]:
+    """A title and a text for what was launched, and for each file that it draws on.
+
+    First come the `inner` functions, as "file:function", of the files that this run reached.
+    """
+    ran = [(Path(file), function) for file, function in dict.fromkeys(launched)]
+    files = {file.name: file for file in reachable(file for file, _ in ran)}
+    named = (entry.split(":") for entry in inner)
+    helpers = [(files[name], function) for name, function in named if name in files]
+    offered = {
+        key: (", ".join(f"{function.partition('#')[0]}()" for _, function in parts), excerpt(parts))
+        for key, parts in (("inner", helpers), ("ran", ran))
+        if parts
+    }
+    for name, file in files.items():
+        offered[name] = f"All of {file.parent.name}/{name}", file.read_text("utf-8")
+    return offered
 
 
 def excerpt(ran: Iterable[tuple[Path, str]]) -> str:

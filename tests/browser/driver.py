@@ -170,7 +170,7 @@ class Board:
 
     @property
     def lit(self):
-        cells = self.root.locator('[data-cell][opacity="1"]')
+        cells = self.root.locator("[data-lit]")
         return cells.evaluate_all("cells => cells.map(c => Number(c.dataset.cell))")
 
     def point(self, cell):
