@@ -114,7 +114,7 @@ def the_sweep() -> None:
     with figure:
         ui.show(errors(length, accumulator), "errors", "Each method's error as the offset grows")
         st.caption(
-            "Lower is better, measured against float64. A longer set makes larger sums, which "
+            "Lower is better; errors under 1e−8 are drawn there. A longer set makes larger sums, which "
             "round more coarsely: in the end that catches the two cures as well. A wider "
             "accumulator buys more digits, and so does adding in a tree."
         )
@@ -131,31 +131,26 @@ def on_a_photo() -> None:
     with controls:
         x = ui.pick_photo()[:, :3]
         offset = pick_number("Offset", "photo-offset", [0, 3, 10, 30, 100, 300], 30)
-    results = three_ways(x, offset)
+        method = ui.choice("Method", "photo-method", METHODS, look="radio")
+    planes, table = each_channel(x, offset, method)
     with figure:
-        panels = {title: picture for title, (picture, _) in results.items()}
-        ui.show_pictures(panels, "photo", figures.PHOTO, height=230)
-        st.markdown(variance_table({title: var for title, (_, var) in results.items()}))
-        st.caption("Too large a variance washes a channel out. A negative one makes it NaN: pink.")
+        ui.show_pictures(planes, "photo", figures.PHOTO, height=240, axes=("", ""))
+        st.caption(
+            "Each channel of y, from −2.5 (black) to 2.5 (white). Too large a variance washes a "
+            "channel out, too small a one burns it, and a negative one makes it NaN (pink)."
+        )
+        st.markdown(table)
 
 
 @ui.live
-def three_ways(x: Array, offset: int) -> dict[str, tuple[Array, Array]]:
-    """Per method, y as a picture (−2.5 is black and 2.5 white) and each channel's variance."""
-    x, results = x + np.float32(offset), {}
-    for method, title in METHODS.items():
-        out = replace(ARM, variance=method).forward(x)
-        results[title] = figures.as_photo(out["y"]) / 5 + 0.5, out["var"][0]
-    return results
-
-
-def variance_table(found: dict[str, Array]) -> str:
-    names = channel_names(len(found["Welford"]))
+def each_channel(x: Array, offset: int, method: str) -> tuple[dict[str, Array], str]:
+    x, names = x + np.float32(offset), channel_names(x.shape[1])
+    out = replace(ARM, variance=method).forward(x)
     rows = [f"| var | {' | '.join(names)} |", "|-" * (len(names) + 1) + "|"]
+    found = {METHODS[method]: out["var"][0], "numpy, in float64": x[0].var((1, 2), np.float64)}
     for title, var in found.items():
-        cells = (f"**{number(v, 2)}**" if v < 0 else number(v, 2) for v in var)
-        rows.append(f"| **{title}** | {' | '.join(cells)} |")
-    return "\n".join(rows)
+        rows.append(f"| **{title}** | {' | '.join(number(v, 2) for v in var)} |")
+    return dict(zip(names, out["y"][0] / 5 + 0.5, strict=True)), "\n".join(rows)
 
 
 @page.step("float16 runs out of room")
@@ -223,7 +218,7 @@ MEASURE = {
 
 
 def hard_row() -> Array:
-    return np.random.default_rng(0).normal(10_000, 1, 1024).astype(np.float32)
+    return np.random.default_rng(0).normal(10_000, 1, (1, 1024)).astype(np.float32)
 
 
 @page.step("What to remember")

@@ -118,7 +118,7 @@ def loop(method: str, offset: int) -> str:
 
 def sweep(length: int, accumulator: str) -> tuple[Array, dict[str, Array], Array]:
     """The offsets, each method's variance at each of them, and the true one."""
-    offsets = np.logspace(0, 3 if accumulator == "float16" else 6, 25)
+    offsets = np.logspace(0, 3 if accumulator == "float16" else 5, 25)
     noise = np.random.default_rng(0).standard_normal((offsets.size, length))
     x = (noise + offsets[:, None]).astype(np.float32)
     found = {m: in_order(m, accumulator).forward(x)["var"] for m in METHODS}
@@ -127,7 +127,7 @@ def sweep(length: int, accumulator: str) -> tuple[Array, dict[str, Array], Array
 
 def errors(length: int, accumulator: str) -> Figure:
     offsets, found, true = sweep(length, accumulator)
-    lowest, highest = 1e-8, 1e6
+    lowest, highest = 1e-8, 1e8
     traces: list[Spec] = []
     broken: dict[str, list[tuple[float, float]]] = {"negative": [], "overflowed": []}
     for i, (method, var) in enumerate(found.items()):
@@ -155,7 +155,7 @@ def errors(length: int, accumulator: str) -> Figure:
         traces,
         height=340,
         xaxis=axis("offset added to noise of spread 1", dtick=1, **log),
-        yaxis=axis("relative error of var", range=[-8.5, 6.5], dtick=2, **log),
+        yaxis=axis("relative error of var", range=[-8.5, 8.5], dtick=2, **log),
         shapes=[band | {"fillcolor": palette.BAD, "opacity": 0.07, "line": {"width": 0}}],
         annotations=[note | {"text": "above here, no digit is right", "showarrow": False}],
     )

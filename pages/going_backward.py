@@ -1,0 +1,224 @@
+"""Chapter 6: the gradients of the norms and the pools, and how to check one."""
+
+import numpy as np
+import streamlit as st
+
+from normviz import PRESETS, LayerNorm, MaxPool, RMSNorm, ui
+from normviz.figures import Scale, gradients, number, tokens
+from normviz.figures.gradients import KEEPS_MEAN, MIXED, TERMS, X
+from normviz.geometry.storage import Array
+from normviz.ops import Op
+from normviz.samples import Sentence
+
+page = ui.Page(
+    "Going backward",
+    "Training runs every op in reverse. A norm's gradient has three terms, and one is easy to lose.",
+    order=6,
+)
+
+CASES: dict[str, tuple[str, Op]] = {
+    "layer": ("Layer norm", LayerNorm()),
+    "rms": ("RMSNorm", RMSNorm()),
+    "keep-mean": ("RMSNorm, keeping mean(g)", KEEPS_MEAN),
+    "max": ("Max pool", MaxPool(2)),
+}
+
+ONES = page.question(
+    "ones",
+    "You test a backward kernel with dy all ones, as `y.sum().backward()` does. What is dx?",
+    ["All ones", "All 1/σ", "All zeros", "Equal to x̂"],
+    answer=2,
+    why="Normalised numbers always add up to 0, so no change in x can move their sum. "
+    "A kernel that just writes zeros would pass this test.",
+)
+AGREE = page.question(
+    "agree",
+    "Two backends give the same dx, to the last digit. What does that prove?",
+    ["Both are right", "At least one is right", "Only that they follow the same formula"],
+    answer=2,
+    why="Two ports of a wrong formula agree perfectly. Only something independent, such as "
+    "nudging or a reference written from the definition, can tell.",
+)
+
+three_terms, column_sums = ui.live(gradients.three_terms), ui.live(gradients.column_sums)
+layer_check, rms_check = ui.live(gradients.layer_check), ui.live(gradients.rms_check)
+descent, pool_routes = ui.live(gradients.descent), ui.live(gradients.pool_routes)
+
+
+@page.step("One x reaches y by three roads")
+def the_terms() -> None:
+    st.markdown(
+        "Training asks how the **loss**, the model's error, would change if a number were a "
+        "little larger. The next layer hands back the answer for each y, called **dy**. The "
+        "backward kernel must find it for each x: **dx**. An x changes its own y directly, but it "
+        "also moves the mean and the variance. So one cell of dy reaches every cell of dx."
+    )
+    controls, figure = ui.beside()
+    with controls:
+        cell = ui.slider("The cell whose dy is 1", "cell", 0, 5, 1)
+        st.caption("x is 2, 9, 4, 1, 8, 6 and γ is 1. The terms are taken from kernel runs.")
+    with figure:
+        ui.show_board(three_terms(np.eye(6, dtype=np.float32)[cell]), "terms", "The terms of dx")
+    ui.formula(
+        r"dx = \underbrace{r\,g}_{\text{direct}} \underbrace{-\,r\,\text{mean}(g)}_{\text{via mean}}"
+        r" \underbrace{-\,r\,\hat x\,\text{mean}(g\,\hat x)}_{\text{via var}}",
+        r"g = \gamma\,dy",
+        r"r = \frac{1}{\sqrt{\text{var} + \text{eps}}}",
+    )
+
+
+@page.step("Two wishes that a norm cannot grant")
+def blind_directions() -> None:
+    st.markdown(
+        "Think of dy as a wish for how y should change. Some wishes cancel on the way back."
+    )
+    if not ONES.ask():
+        return
+    controls, figure = ui.beside()
+    with controls:
+        wishes = {"ones": "All ones: shift y", "stretch": "x̂ itself: stretch y", "mixed": "Mixed"}
+        wish = ui.choice("dy", "dy", wishes, look="radio")
+        st.caption("The second term cancels a shift, and the third a stretch. Test with mixed dy.")
+    x_hat = ui.run(LayerNorm(), x=X).outputs["y"]
+    with figure:
+        dy = {"ones": np.ones_like(X), "stretch": x_hat, "mixed": MIXED}[wish]
+        ui.show_board(three_terms(dy), "wishes", "The terms of dx, cancelling")
+
+
+@page.step("Check it by nudging")
+def finite_differences() -> None:
+    st.markdown(
+        "You need not trust the calculus. Raise one x by a small h, lower it by h, run the "
+        "**forward** kernel both times, and see how far the loss Σ dy·y moved. This is a "
+        "**finite difference**. Leave out a term, and it catches you."
+    )
+    controls, figure = ui.beside()
+    with controls:
+        kept = {"none": "All three", TERMS[1]: "Without “via mean”", TERMS[2]: "Without “via var”"}
+        missing = ui.choice("Terms in dx", "missing", kept, look="radio")
+        sizes = {h: number(h) for h in (1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1, 1.0, 3.0)}
+        h = ui.choice("The nudge h", "h", sizes, 0.01, look="slider")
+    with figure:
+        ui.show_board(layer_check(missing, h), "nudge", "dx beside its finite differences")
+        st.caption(
+            "The check has limits of its own. Too large an h feels the curve bend, and too small "
+            "a one drowns in float32's rounding."
+        )
+    ui.formula(r"dx_i \approx \frac{\text{loss}(x_i + h) - \text{loss}(x_i - h)}{2h}")
+
+
+@page.step("dγ and dβ are column sums")
+def parameters() -> None:
+    st.markdown(
+        "dx needed sums along each row. γ and β are shared by all the rows, so their gradients "
+        "are sums **down each column**. That is why **oneDNN** has two backward kernels: one "
+        "with a work-item per row, and one with an item per column."
+    )
+    controls, figure = ui.beside()
+    with controls:
+        name = ui.choice("Gradient", "parameter", {"dweight": "dγ", "dbias": "dβ"})
+        rows = ui.slider("Tokens", "rows", 2, 4, 3)
+    with figure:
+        ui.show_board(column_sums(rows, name), "columns", "A parameter's gradient as a column sum")
+    ui.formula(r"d\gamma = \sum_{\text{tokens}} dy\,\hat x", r"d\beta = \sum_{\text{tokens}} dy")
+
+
+@page.step("On real tokens")
+def real_tokens() -> None:
+    st.markdown(
+        "Here are the three terms for DistilGPT-2's tokens, on one colour scale. With a random "
+        "dy, 768 features average out, and the last two terms are faint. A port that drops them "
+        "looks nearly right. But let dy lean one way, and they do real work."
+    )
+    controls, figure = ui.beside()
+    with controls:
+        s = ui.pick_tokens()
+        lean = ui.slider("Add 1 + x̂ to dy, times", "lean", 0.0, 2.0, 0.5, 0.25)
+    panels, scale, text = token_terms(s, lean)
+    with figure:
+        ui.show_pictures(panels, "real", scale, height=230, axes=("feature", "token"))
+        st.markdown(text)
+
+
+@ui.live
+def token_terms(s: Sentence, lean: float) -> tuple[dict[str, Array], Scale, str]:
+    x_hat = LayerNorm().forward(s.x)["y"]
+    dy = np.random.default_rng(0).standard_normal(s.x.shape, np.float32) + lean * (1 + x_hat)
+    parts, dx = gradients.terms(s.x, dy, s.weight)
+    with np.errstate(all="ignore"):
+        via_mean, via_var = (100 * np.linalg.norm(part) / np.linalg.norm(dx) for part in parts[1:])
+        claimed, measured = gradients.slope_along(s.x, dy, s.weight, dx)
+    text = (
+        f"“Via mean” is **{number(via_mean, 2)}%** the size of dx, and “via var” "
+        f"**{number(via_var, 2)}%**. Nudge all of x in a random direction: dx predicts a slope of "
+        f"{number(claimed, 5)}, and the float64 reference measures {number(measured, 5)}."
+    )
+    return dict(zip(TERMS, parts, strict=True)), tokens.usual_scale(parts[0]), text
+
+
+@page.step("RMSNorm has no middle term")
+def rms() -> None:
+    st.markdown(
+        "RMSNorm takes no mean, so nothing flows back through one. It is easy to switch the mean "
+        "off in the forward kernel and forget the backward one. The version of **oneDNN**'s "
+        "reusable layer norm that we read does that: it still subtracts mean(g). Here our "
+        "kernel is set to do the same."
+    )
+    controls, figure = ui.beside()
+    with controls:
+        keep = ui.toggle("Keep mean(g)", "keep", True)
+    with figure:
+        ui.show_board(rms_check(keep), "rms", "RMSNorm's dx beside its finite differences")
+        ui.show(descent(), "descent", "The loss while x follows each gradient")
+        st.caption(
+            "What it does to training: x follows each dx, to bring y to a target. With the wrong "
+            "one the loss falls at first, so all seems well, but it never gets there."
+        )
+    ui.formula(r"dx = r\,g - r\,\hat x\,\text{mean}(g\,\hat x)")
+
+
+@page.step("Where a pool sends its gradient")
+def pools() -> None:
+    st.markdown(
+        "A pool turns each window, here 2 × 2, into one number. Going backward, that number's dy "
+        "returns to the cells that made it: to the winner alone for a maximum, and in equal "
+        "shares for an average. **Point at dy** to follow it, or at dx to see where it came from."
+    )
+    controls, figure = ui.beside()
+    with controls:
+        pool = ui.choice("Pool", "pool", {"max": "Max", "average": "Average"})
+        stride = ui.choice("Windows", "stride", {2: "Side by side", 1: "Overlapping"}, look="radio")
+    with figure:
+        ui.show_board(pool_routes(pool == "max", stride), "pool", "The routes of a pool's gradient")
+        st.caption(
+            "Where windows overlap, several write to one cell. So that they do not race, the "
+            "OpenCL kernel turns it around: each cell of dx gathers from the windows over it."
+        )
+
+
+@page.step("The code that ran")
+def the_code() -> None:
+    st.markdown(
+        "A norm's backward kernel has the shape of its forward one: first two sums along the "
+        "row, Σg and Σg·x̂, and then every cell."
+    )
+    titles, case = {key: title for key, (title, _) in CASES.items()}, "layer"
+    if AGREE.ask():
+        case = ui.choice("Case", "code", titles, "keep-mean", look="buttons")
+    if case == "max":
+        pair = ui.both(CASES[case][1], x=gradients.PLANE[None, None], dy=X[:4].reshape(1, 1, 2, 2))
+    else:
+        pair = ui.both(CASES[case][1], x=X[None], dy=MIXED[None])
+    ui.show_verdict(pair)
+    ui.show_sources(pair)
+
+
+@page.step("What to remember")
+def summary() -> None:
+    ui.remember(
+        "**dx has three terms:** direct, via the mean and via the variance. RMSNorm has no second.",
+        "dx needs two sums along each row. dγ and dβ are sums down each column.",
+        "A maximum sends its gradient to the winner. An average shares it out.",
+        "Check a gradient by nudging, and never with dy all ones.",
+        "Two backends that agree may both be wrong.",
+    )
