@@ -1,0 +1,1 @@
+"""Timing the ops: one harness for `normviz bench` and for the Timing chapter."""

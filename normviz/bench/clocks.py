@@ -1,0 +1,43 @@
+"""How time is taken on the CPU, and what every runner hands to the harness."""
+
+from collections.abc import Callable
+from functools import cache
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from normviz.geometry.storage import Array, Arrays
+
+EVICTION_BYTES = 2**27  # four times the last cache of most CPUs
+FITS_A_CACHE = 2**20  # bytes. Smaller tensors are timed warm, as they would be met
+
+
+class Attempt(NamedTuple):
+    """One way for a runner to do a task. Where it has several, the fastest counts."""
+
+    outputs: Callable[[], Arrays]
+    seconds: Callable[[int], list[float]]  # warms up, then times that many runs
+    how: str = ""
+
+
+@cache
+def _ballast() -> Array:
+    return np.ones(EVICTION_BYTES // 8, np.int64)
+
+
+def wall(call: Callable[[], object], nbytes: int) -> Callable[[int], list[float]]:
+    """Time whole calls. Before each, a large tensor is pushed out of the cache."""
+
+    def seconds(repeats: int) -> list[float]:
+        cold, times = nbytes > FITS_A_CACHE, []
+        call()
+        for _ in range(repeats if cold else 10 * repeats):
+            if cold:
+                _ballast()[::8].sum()  # one read in each cache line
+            start = perf_counter()
+            call()
+            times.append(perf_counter() - start)
+        return times
+
+    return seconds

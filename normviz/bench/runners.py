@@ -1,0 +1,78 @@
+"""Who can be timed, and on which device."""
+
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from normviz.bench.clocks import Attempt
+from normviz.bench.trial import Trial
+from normviz.errors import DeviceError, InputError
+
+
+class Runner(NamedTuple):
+    title: str
+    function: str  # in this package, imported when first used
+    place: str  # "host", "opencl" or "cuda"
+    needs: tuple[str, ...] = ()  # packages. A runner that needs some is a peer
+
+    def attempts(self, trial: Trial, device: str | None) -> Iterator[Attempt | Exception]:
+        module, function = self.function.split(".")
+        yield from getattr(import_module(f"normviz.bench.{module}"), function)(trial, device)
+
+
+RUNNERS = {
+    "numba": Runner("numba", "own.numba", "host"),
+    "numba-out": Runner("numba with out=", "own.numba_out", "host"),
+    "opencl": Runner("OpenCL kernels", "own.opencl", "opencl"),
+    "opencl-call": Runner("OpenCL with copies", "own.opencl_call", "opencl"),
+    "torch": Runner("PyTorch", "pytorch.eager", "host", ("torch",)),
+    "onnxruntime": Runner("ONNX Runtime", "graphs.onnxruntime", "host", ("onnx", "onnxruntime")),
+    "openvino": Runner("OpenVINO", "graphs.openvino", "host", ("onnx", "openvino")),
+    "torch-cuda": Runner("PyTorch eager", "pytorch.eager_cuda", "cuda", ("torch",)),
+    "torch-compile": Runner("torch.compile", "pytorch.compiled_cuda", "cuda", ("torch",)),
+}
+ON_REQUEST = ("opencl-call", "torch-compile")
+COPIES = {
+    "CPU": Runner("copy", "own.host_copy", "host"),
+    "GPU": Runner("copy", "own.device_copy", "opencl"),
+}
+
+
+class Place(NamedTuple):
+    device: str
+    kind: str
+
+
+def place_of(runner: Runner, device: str | None) -> Place:
+    """Raises DeviceError if the runner cannot run here."""
+    if missing := [package for package in runner.needs if not find_spec(package)]:
+        raise DeviceError(f"{runner.title} is not installed: pip install {' '.join(missing)}")
+    if runner.place == "host":
+        from normviz.cpu.device import cpu_name
+
+        return Place(cpu_name(), "CPU")
+    if runner.place == "opencl":
+        from normviz.opencl.devices import choose
+
+        chosen = choose(device)
+        return Place(chosen.name, chosen.kind)
+    from normviz.bench.pytorch import cuda_name
+
+    if not cuda_name():
+        raise DeviceError(f"{runner.title} needs a CUDA device, and PyTorch finds none")
+    return Place(cuda_name(), "GPU")
+
+
+def available(named: Iterable[str], device: str | None) -> dict[str, Place]:
+    """The named runners, all of which must work, or without names the usual ones that do."""
+    named, places = list(named), {}
+    for name in named or [name for name in RUNNERS if name not in ON_REQUEST]:
+        if name not in RUNNERS:
+            raise InputError(f"runner is {name!r}; it must be one of {', '.join(RUNNERS)}")
+        try:
+            places[name] = place_of(RUNNERS[name], device)
+        except DeviceError:
+            if named or (device and name == "opencl"):
+                raise
+    return places
