@@ -1,6 +1,7 @@
 """From the files in kernels/ and a set of flags to the source that a device compiles."""
 
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -34,7 +35,8 @@ DEFAULTS: dict[str, Any] = {
 } | dict.fromkeys(
     (
         *("ALIGNED", "PADDED", "STRICT", "HALF_SUMS", "TRACE", "MEASURE", "UNCENTRED"),
-        *("CELL_GRADIENTS", "MAXIMUM", "WINNERS", "CLOSE"),
+        *("CELL_GRADIENTS", "MAXIMUM", "WINNERS", "CLOSE", "WHOLE_WINDOWS"),
+        *("NVIDIA", "FULL", "PLAIN", "WEIGH_SUMS"),
     ),
     0,
 )
@@ -63,7 +65,9 @@ def expanded(file: str) -> str:
     lines = [f'#line 1 "{file}"']
     for number, line in enumerate((KERNELS / file).read_text("utf-8").splitlines(), 1):
         included = re.fullmatch(r'#include "(.+)"', line)
-        lines.append(f'{expanded(included[1])}\n#line {number + 1} "{file}"' if included else line)
+        lines.append(expanded(included[1]) if included else line)
+        if included or re.match(r"#(else|elif|endif)", line):  # a false #if skips its #line
+            lines.append(f'#line {number + 1} "{file}"')
     return "\n".join(lines)
 
 
@@ -81,6 +85,11 @@ def divisor(by: int) -> tuple[int, int, int]:
 def struct(index_type: str, *fields: int) -> bytes:
     """A kernel argument made of idx fields."""
     return np.array(fields, np.uint32 if index_type == "uint" else np.uint64).tobytes()
+
+
+def c_list(fields: Iterable[Any]) -> str:
+    """The fields of a struct, for building it into a kernel."""
+    return "{" + ", ".join(str(int(f) if isinstance(f, bool) else f) for f in fields) + "}"
 
 
 def index_type(*lengths: int) -> str:
