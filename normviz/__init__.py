@@ -15,6 +15,7 @@ from normviz.ops import (
     Op,
     RMSNorm,
 )
+from normviz.verification import Report, assert_matches, verify
 
 __version__ = "0.1.0"
 
@@ -33,4 +34,7 @@ __all__ = [
     "Op",
     "RMSNorm",
     "Record",
+    "Report",
+    "assert_matches",
+    "verify",
 ]

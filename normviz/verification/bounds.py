@@ -26,8 +26,9 @@ def norm_terms(op: NormOp, a: Arrays, saved: bool = False) -> Terms:
     """With `saved`, the statistics are those that a backward pass was given, if any."""
     view = op.grouping(a["x"].shape)
     x = a["x"].reshape(view.shape)
-    measured = not (op.stored_stats or (saved and "var" in a))
-    if measured:
+    # Saved statistics keep the slack of measured ones: a port may have found them again.
+    measured = not op.stored_stats
+    if measured and not (saved and "var" in a):
         mean, var = norms.moments(x, view.axes, op.centre)
     else:
         prefix = "running_" if op.stored_stats else ""

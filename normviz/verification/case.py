@@ -123,6 +123,4 @@ def sort_arrays(op: Op, arrays: Mapping[str, Any], fixed_stats: bool = False) ->
             inputs |= saved
             if op.result not in given:
                 outputs = {n: a for n, a in outputs.items() if n not in saved}
-    elif "dy" in given and outputs:
-        raise InputError("dy was given without a gradient to check; give dx too, or leave dy out")
     return make_case(op, inputs, outputs, fixed_stats)

@@ -107,6 +107,8 @@ class Evidence:
         if self.check.storage.kind in "iu":
             limits = np.iinfo(self.check.storage)
             values = np.nan_to_num(values).clip(limits.min, limits.max)
+        if port.garbage and np.mean(unknown) > 0.6:
+            return None
         return np.where(unknown, self.got[self.at], values)
 
     def off(self, port: Port) -> Array | None:

@@ -1,21 +1,26 @@
 """The verdict: is every cell within rounding of the float64 reference?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from normviz.geometry.storage import FLOAT64, FLOATS, TYPES, Array, Arrays, DType, Shape
+from normviz.geometry.storage import FLOAT32, FLOAT64, FLOATS, TYPES, Array, Arrays, DType, Shape
 from normviz.ops import MaxPool, NormOp, Op
+from normviz.reference.norms import quantise
 from normviz.verification import bounds
 from normviz.verification.case import Case, make_case
 from normviz.verification.norm_bounds import fit_sets
+from normviz.verification.pieces import SUMMED, Piece, pieces
 from normviz.verification.rounding import Bound, roundoff, underflow
 
 PER_SET = ("mean", "var", "new_running_mean", "new_running_var")
+LARGE = 2**21  # above this many cells, a case is judged in pieces
+PIECE = 2**17  # cells in each: its temporaries then stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +44,14 @@ class Check:
         """|got − expected|: 0 where a NaN or infinity is right, and inf where one is wrong."""
         if not self.shape_ok:
             return np.full(self.expected.shape, np.inf)
-        return distance(self.got, self.expected, self.tolerance, self.storage, self.exact)
+        if self.expected.size <= LARGE:
+            return distance(self.got, self.expected, self.tolerance, self.storage, self.exact)
+        error = np.empty(self.expected.shape, self.tolerance.dtype)
+        for part in blocks(error.shape):
+            arrays = self.got[part], self.expected[part], self.tolerance[part]
+            with np.errstate(over="ignore"):
+                error[part] = distance(*arrays, self.storage, self.exact)
+        return error
 
     @cached_property
     def bad(self) -> Array:
@@ -61,7 +73,8 @@ class Check:
     def used(self) -> Array:
         """The share of its tolerance that each cell uses. Above 1 it fails."""
         with np.errstate(all="ignore"):
-            return np.where(self.error > 0, self.error / self.tolerance, 0)
+            used = np.zeros_like(self.error)
+            return np.divide(self.error, self.tolerance, out=used, where=self.error > 0)  # type: ignore[no-any-return]
 
     @cached_property
     def worst(self) -> Shape:
@@ -108,6 +121,18 @@ class Verdict:
     __repr__ = __str__
 
 
+def blocks(shape: Shape) -> Iterator[tuple[Any, ...]]:
+    """Indices that cover an array of this shape, a cacheful at a time."""
+    inner = prod(shape[1:])
+    if inner > PIECE:
+        yield from ((i, *rest) for i in range(shape[0]) for rest in blocks(shape[1:]))
+    elif shape:
+        rows = PIECE // max(inner, 1)
+        yield from ((slice(i, i + rows),) for i in range(0, shape[0], rows))
+    else:
+        yield (...,)
+
+
 def distance(got: Array, expected: Array, tolerance: Array, storage: DType, exact: bool) -> Array:
     with np.errstate(all="ignore"):
         got = got.astype(FLOAT64, copy=False)
@@ -132,7 +157,36 @@ def judge(
 
 def judge_case(case: Case) -> Verdict:
     with np.errstate(all="ignore"):
-        return Verdict(_checks(case))
+        parts = pieces(case, PIECE) if case.x.size > LARGE else []
+        return Verdict(_joined(case, parts) if len(parts) > 1 else _checks(case))
+
+
+def _joined(case: Case, parts: list[Piece]) -> dict[str, Check]:
+    """The checks of the whole, from those of its pieces."""
+    whole = pieces(case, case.x.size)[0].case.outputs
+    expected = {name: np.zeros(got.shape) for name, got in whole.items()}
+    kind = FLOAT64 if case.precision.storage == FLOAT64 else FLOAT32
+    tolerance = {name: np.zeros(got.shape, kind) for name, got in whole.items()}
+    for piece in parts:
+        checks = _checks(piece.case)
+        for name, check in checks.items():
+            where = piece.where(name, check.expected.ndim)
+            expected[name][where] += check.expected
+            tolerance[name][where] += check.tolerance
+            if name in SUMMED:  # a port's one long sum rounds more than these short ones do
+                terms = case.x.size / expected[name].size
+                tolerance[name][where] += terms / 4 * case.precision.u * np.abs(check.expected)
+    return {
+        name: replace(
+            check,
+            got=whole[name],
+            expected=expected[name],
+            tolerance=np.nan_to_num(tolerance[name], copy=False, posinf=0)
+            if name in SUMMED
+            else tolerance[name],
+        )
+        for name, check in checks.items()
+    }
 
 
 def _checks(case: Case) -> dict[str, Check]:
@@ -195,13 +249,9 @@ def make_check(case: Case, name: str, value: Array, bound: Bound) -> Check:
 
 
 def _quantised(value: Array, tolerance: Array, storage: DType) -> tuple[Array, Array]:
-    limits = np.iinfo(storage)
-    low, middle, high = (
-        np.clip(np.rint(np.nan_to_num(value + side * tolerance)), limits.min, limits.max)
-        for side in (-1, 0, 1)
-    )
-    middle = np.clip(np.rint(np.nan_to_num(value)), limits.min, limits.max)
-    return middle, np.where(np.isfinite(tolerance), np.maximum(high - middle, middle - low), 0)
+    room = np.where(np.isfinite(tolerance), tolerance, 0)
+    low, middle, high = (quantise(value + side * room, storage.name) for side in (-1, 0, 1))
+    return middle, np.maximum(high - middle, middle - low)
 
 
 def _one_statistic_per_set(case: Case, check: Check, shared: bounds.Shared) -> Check:

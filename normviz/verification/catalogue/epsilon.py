@@ -24,7 +24,7 @@ DECADES = (0.0, 1e-12, *(10.0**-k for k in range(9, -1, -1)))
 
 def with_eps(case: Case, eps: float, doubt: float = 1.0) -> Variant:
     return Variant(
-        f"uses eps {eps:g} where the op has {case.op.eps:g}",  # type: ignore[attr-defined]
+        f"replaces eps {case.op.eps:g} with {eps:g}",  # type: ignore[attr-defined]
         {"eps": eps},
         {"eps": eps},
         convention=default_in(case, "eps", eps),

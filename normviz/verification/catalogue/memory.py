@@ -100,14 +100,16 @@ def fit_pitch(evidence: Evidence, base: Port) -> Iterator[Variant]:
         return list(dict.fromkeys(found))
 
     for axes, gap in evidence.model.remember(("pitches", evidence.name), search):
-        yield from pitched(case, axes, gap)
+        variants = pitched(case, axes, gap)
+        yield from (v for v in variants if evidence.name == "y" or "garbage" not in v.switches)
 
 
 def gaps_from_the_end(evidence: Evidence, axes: int) -> list[int]:
     """Written densely, the last rows of a padded tensor are never reached."""
     got, n = evidence.got, evidence.got.size
     width = prod(evidence.check.got.shape[-axes:])
-    touched = np.flatnonzero(~untouched(evidence, np.arange(n), got[-1]))
+    filler = got[-1] if n > 1 and got[-1] == got[-2] else 0
+    touched = np.flatnonzero(~untouched(evidence, np.arange(n), filler))
     if not touched.size or touched[-1] == n - 1:
         return []
     gaps = np.arange(1, 16 * width + MOST_GAP)
@@ -153,17 +155,17 @@ def best_lines(read: Array, seen: Array, inside: Array) -> Array:
 def _pool_gaps(evidence: Evidence, axes: int, gaps: Array) -> list[int]:
     """Each gap is tried on a few windows near the start, where little has gone astray."""
     model: Any = evidence.model
-    if evidence.name != "y" or prod(a.kernel for a in model.axes(Port())) > 128:
-        return []
     width, x = prod(evidence.case.x.shape[-axes:]), model.a["x"].ravel()
+    if evidence.name != "y" or prod(a.kernel for a in model.axes(Port())) > 128:
+        aligned = (-width % lanes for lanes in WIDTHS[:5] if width % lanes)
+        return [*aligned, 1, 2, 3, 4, 8] if x.size < 2**17 and axes < 3 else []
     at, cells = model.first_windows(width)
     row, column = np.divmod(cells, width + gaps[:, None, None])
-    read = x[np.minimum(row * width + column, x.size - 1)]
+    read = np.where(column < width, x[np.minimum(row * width + column, x.size - 1)], 0)
     pooled = read.max(-1) if evidence.case.op.name == "max_pool" else read.mean(-1)
-    inside = (column < width).all(-1)
-    hits = (inside & (np.abs(pooled - evidence.got[at]) <= evidence.unit[at])).sum(1)
+    hits = ((np.abs(pooled - evidence.got[at]) <= evidence.unit[at]) & (pooled != 0)).sum(1)
     best = np.argsort(-hits, kind="stable")[:3]
-    return gaps[best[hits[best] > max(2, 0.7 * hits.max())]].tolist()  # type: ignore[no-any-return]
+    return gaps[best[hits[best] > max(1, 0.7 * hits.max())]].tolist()  # type: ignore[no-any-return]
 
 
 def untouched(evidence: Evidence, cells: Array, filler: float) -> Array:
@@ -195,7 +197,11 @@ def tails(case: Case, width: int | None = None, shape: Shape | None = None) -> I
     op = case.op
     pooled = isinstance(op, PoolOp) and case.checks_forward
     shape = shape or (op.output_shape(case.x.shape) if pooled else case.x.shape)  # type: ignore[attr-defined]
-    for run, (length, name) in runs(case, shape).items():
+    loops = [(run, *named) for run, named in runs(case, shape).items()]
+    if isinstance(op, PoolOp) and all(a.out == 1 for a in op.axes(case.x.shape)):
+        plane = prod(a.size for a in op.axes(case.x.shape))
+        loops.append((plane, plane, "window"))
+    for run, length, name in loops:
         by_tail: dict[int, list[int]] = {}
         for lanes in (width,) if width else WIDTHS:
             if lanes < length and length % lanes:
@@ -206,13 +212,18 @@ def tails(case: Case, width: int | None = None, shape: Shape | None = None) -> I
                 f"as vectors of {listed(sorted(widths), 'or')} would: "
             )
             fitted = {"width": widths[0], "cells": cells}
-            usual = name != "tensor" and widths[0] <= (width or 32)
             for tail, how in tail_forms(case, Tail(run, cells), name):
-                yield Variant(text + how, {"tail": tail}, fitted, usual and tail.unwritten, "", 1.1)
+                usual = name != "tensor" and widths[0] <= (width or 32)
+                usual &= tail.unwritten or name == "window"
+                yield Variant(text + how, {"tail": tail}, fitted, usual, doubt=1.1)
 
 
 def tail_forms(case: Case, tail: Tail, run_name: str) -> Iterator[tuple[Tail, str]]:
     op = case.op
+    if run_name == "window":
+        for divisor in ("all", "kept"):
+            yield tail._replace(unwritten=False, statistics=divisor), "they are never read"
+        return
     if isinstance(op, NormOp) and not op.stored_stats and run_name in ("set", "row", "plane"):
         forms = [(statistics, False) for statistics in ("all", "kept", "zeros")[: 2 + op.centre]]
         if case.checks_backward:

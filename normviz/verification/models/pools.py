@@ -180,6 +180,10 @@ class PoolModel(Model):
             chosen, plane = np.unique(plane, return_inverse=True)
             x, dy = x[chosen], dy[chosen]
         self.passes += (2 if name == "y" else 6) * x.size / self.case.x.size
+        if port.tail and port.tail.statistics:  # a window that covers the plane, read in vectors
+            x, average = x.copy(), isinstance(self.op, AvgPool)
+            x.reshape(len(x), -1)[:, -port.tail.cells :] = 0 if average else -np.inf
+            x /= 1 - port.tail.cells / port.tail.run * (average and port.tail.statistics == "kept")
         run = self._average if isinstance(self.op, AvgPool) else self._maximum
         values, unknown = run(port, name, x, dy)
         if port.garbage:

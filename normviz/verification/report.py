@@ -1,0 +1,160 @@
+"""What `verify` found, as plain data that saves to JSON and opens again."""
+
+import json
+import math
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from normviz.errors import InputError
+from normviz.geometry.storage import TYPES, Arrays
+from normviz.ops import OPS, Op
+from normviz.verification.diagnosis import Cause
+from normviz.verification.locate import Cell, ErrorMap, Output, Profile
+from normviz.verification.probe_inputs import fill
+
+FORMAT = 1
+NOT_NUMBERS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}  # JSON has none
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    shape: list[int]
+    dtype: str
+    sha256: str  # of the cells in C order, little-endian
+    role: str  # "input" or "output"
+
+
+@dataclass(frozen=True)
+class Beside:
+    """One of normviz's own backends on the same inputs."""
+
+    backend: str
+    device: str
+    problem: str = ""  # why it could not run
+    ok: bool = False
+    errors: dict[str, float] = field(default_factory=dict)  # the largest, per output
+    at_worst: dict[str, float] = field(default_factory=dict)  # at the port's worst cell
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    ok: bool
+    causes: list[Cause]
+    blind_spots: list[str]
+    op: str
+    settings: dict[str, str]
+    outputs: list[Output]
+    unexplained: list[str]  # failing outputs that no known mistake fits
+    notes: list[str]
+    separating_probe: str  # the style of input that tells rival causes apart, if one does
+    beside: list[Beside]
+    arrays: dict[str, Fingerprint]
+    versions: dict[str, str]
+
+    def make_op(self) -> Op:
+        return OPS[self.op].from_settings(self.settings)
+
+    def separating_input(self) -> Arrays | None:
+        """Inputs of the same shapes, on which the causes that fit here give different outputs."""
+        if not self.separating_probe:
+            return None
+        op = self.make_op()
+        x = self.arrays[op.inputs[0]]
+        names = tuple(n for n in (*op.inputs, "dy") if n in self.arrays)
+        return fill(op, tuple(x.shape), TYPES[x.dtype], self.separating_probe, names)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        from normviz.verification.wording import as_text
+
+        return as_text(self)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from normviz.verification.drawing import fragment
+
+        return fragment(self)
+
+    def to_html(self) -> str:
+        """One file, with no script and nothing to fetch."""
+        from normviz.verification.drawing import document
+
+        return document(self.make_op().title, [self._repr_html_()])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT} | _strict(asdict(self))  # type: ignore[no-any-return]
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As .json or .html, by the name's ending."""
+        from normviz.files import replacing
+
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".json", ".html"):
+            raise InputError(f"{path}: a report's name must end in .json or .html")
+        with replacing(path) as file:
+            file.write((self.to_json() if suffix == ".json" else self.to_html()).encode())
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Report":
+        try:
+            return cls.from_dict(json.loads(text))
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(f"this is not a normviz report: {error}") from None
+
+    @classmethod
+    def from_dict(cls, saved: Any) -> "Report":
+        check_format(saved, FORMAT, "report")
+        try:
+            data = {key: _numbers(value) for key, value in saved.items() if key != "format"}
+            data["causes"] = [Cause(**cause) for cause in data["causes"]]
+            data["outputs"] = [_output(**output) for output in data["outputs"]]
+            data["beside"] = [Beside(**run) for run in data["beside"]]
+            data["arrays"] = {name: Fingerprint(**a) for name, a in data["arrays"].items()}
+            report = cls(**data)
+            report.to_html()  # a field of the wrong kind shows here, not later
+        except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
+            raise InputError(f"this report is damaged: {error!r}") from None
+        return report
+
+
+def check_format(saved: Any, newest: int, what: str) -> None:
+    version = saved.get("format") if isinstance(saved, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"this is not a normviz {what}: it has no format number")
+    if version > newest:
+        raise InputError(
+            f"this {what} has format {version}, and this normviz reads up to {newest}; upgrade it"
+        )
+
+
+def _output(worst: Any, profiles: Any, map: Any, **rest: Any) -> Output:
+    return Output(
+        worst=worst and Cell(**worst),
+        profiles=[Profile(**profile) for profile in profiles],
+        map=map and ErrorMap(**map),
+        **rest,
+    )
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(v) for key, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(v) for v in value]
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _numbers(v) for key, v in value.items()}
+    if isinstance(value, list):
+        return [_numbers(v) for v in value]
+    return NOT_NUMBERS.get(value, value) if isinstance(value, str) else value
