@@ -13,6 +13,14 @@ INLINE void add_to_row(global real *rows, Plan p, Span at, vec terms, bool first
     write_reals(sum, at.n, first ? terms : read_reals(sum, at.n) + terms);
 }
 
+// Few work-groups run at once, so each must keep the memory busy while it adds.
+INLINE void look_ahead(global const cell *x, global const cell *dy, Plan p, Strip next) {
+    if (HELD) EACH_TURN(t, next) {
+        Span at = my_span(p, next, t);
+        if (at.n) fetch_ahead(x + at.i), fetch_ahead(dy + at.i);
+    }
+}
+
 // A GPU adds in registers. A CPU, where a work-group is one item, adds in its cache.
 INLINE void add_row(CellSums *c, Input *x, Input *dy, Plan p, Strip s, vec mean, vec r, idx round) {
     EACH_TURN(t, s) {

@@ -3,6 +3,7 @@
 #include "tables.cl"
 
 GROUP kernel void copy(Plan p, global const cell *x, global result *y) {
+    p = BUILT_IN_PLAN;
     Strip s = my_strip(p, FORWARDS);
     Input cells = {x};
     hold(&cells, p, s);
@@ -15,6 +16,7 @@ GROUP kernel void copy(Plan p, global const cell *x, global result *y) {
 // Reading a large buffer pushes everything else out of the cache before a timed run.
 // The buffer holds zeros, so nothing is written, but the compiler cannot know that.
 GROUP kernel void evict(Plan p, global cell *zeros) {
+    p = BUILT_IN_PLAN;
     Strip s = my_strip(p, FORWARDS);
     Input cells = {zeros};
     hold(&cells, p, s);

@@ -11,6 +11,7 @@ GROUP kernel void fold(Plan p, real eps, idx channels, global const cell *w, glo
                        global const real *gamma, global const real *beta,
                        global const real *mean, global const real *var,
                        global result *folded_w, global real *folded_b) {
+    p = BUILT_IN_PLAN;
     Strip s = my_strip(p, FORWARDS);
     Input weights = {w};
     hold(&weights, p, s);

@@ -4,6 +4,7 @@
 //   PADDED   some tensor has padding between its rows, so addresses go through the pitch.
 
 #include "vectors.cl"
+#include "nvidia.cl"
 
 // Dividing is slow, so the host finds a multiplier and a shift that give the same quotient.
 typedef struct { idx by, magic, shift; } Divisor;

@@ -10,6 +10,7 @@
 GROUP kernel void merge_moments(Plan p, Divisor per_chunk, real n, global const real *counts,
                                 global const real *piece_means, global const real *piece_vars,
                                 global real *means, global real *vars) {
+    p = BUILT_IN_PLAN;
     MEET(team);
     Strip s = my_strip(p, FORWARDS);
     sums sum = 0, deviations = 0, squares = 0;
@@ -36,6 +37,7 @@ GROUP kernel void merge_moments(Plan p, Divisor per_chunk, real n, global const 
 GROUP kernel void merge_sums(Plan p, global const real *weight,
                              global const real *first_pieces, global const real *second_pieces,
                              global real *firsts, global real *seconds) {
+    p = BUILT_IN_PLAN;
     MEET(team);
     Strip s = my_strip(p, FORWARDS);
     sums first = 0, second = 0;

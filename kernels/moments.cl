@@ -33,19 +33,30 @@ INLINE Moments measure(Input *x, Plan p, Strip s, Team *team) {
 typedef struct { sums n, mean, M2; } Running;
 
 INLINE void update(Running *r, sums v, int lanes) {
-    sums n = r->n + 1, d = rounded_lanes(v - r->mean);
-    sums mean = rounded_lanes(r->mean + rounded_lanes(d / n));
+    sums n = ALIGNED ? (sums)(LANE(acc, r->n, 0) + 1) : r->n + 1;
+    sums d = rounded_lanes(v - r->mean);
+    sums mean = rounded_lanes(r->mean + (STRICT ? rounded_lanes(d / n) : d * (1 / n)));
     sums M2 = rounded_lanes(r->M2 + rounded_lanes(d * rounded_lanes(v - mean)));
     ints used = lane_numbers() < lanes;
-    *r = (Running){
+    if (lanes == V) *r = (Running){n, mean, M2};
+    else *r = (Running){
         WHERE(ACC, used, n, r->n), WHERE(ACC, used, mean, r->mean), WHERE(ACC, used, M2, r->M2)};
+}
+
+// Counting from the strip's first cell keeps the running mean small, and so more exact.
+INLINE total origin(Input *x, Plan p, Strip s) {
+    if (STRICT || !s.lanes) return 0;
+    sums v = CONVERT(ACC, widen(load(x->cells, x->rows, nth_span(p, s, s.begin))));
+    v = isfinite(v) ? v : (sums)0;
+    return LANE(total, v, 0);
 }
 
 INLINE Moments measure(Input *x, Plan p, Strip s, Team *team) {
     Running r = {0, 0, 0};
+    total from = origin(x, p, s);
     EACH_TURN(t, s) {
         Span at = my_span(p, s, t);
-        sums v = TERM(x, t, at);
+        sums v = TERM(x, t, at) - from;
         if (at.n == V) update(&r, v, V);
         else for (int j = 0; j < at.n; j++) update(&r, (sums)LANE(acc, v, j), 1);
     }
@@ -53,7 +64,7 @@ INLINE Moments measure(Input *x, Plan p, Strip s, Team *team) {
     total mean = strip_sum(team, rounded_lanes(r.n / n * r.mean), SUM_MEANS);
     sums d = r.n > 0 ? rounded_lanes(r.mean - mean) : (sums)0;
     sums M2 = rounded_lanes(r.M2 + rounded_lanes(r.n * rounded_lanes(d * d)));
-    return (Moments){mean, rounded_total(strip_sum(team, M2, SUM_M2) / n)};
+    return (Moments){from + mean, rounded_total(strip_sum(team, M2, SUM_M2) / n)};
 }
 
 #else

@@ -58,6 +58,7 @@ INLINE void write_dx(Input *x, Input *dy, Plan p, Strip s, Formula f,
 
 GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *dx,
                                 global real *dbias_pieces, global real *dweight_pieces) {
+    p = BUILT_IN_PLAN;
     MEET(team);
 #if CELL_GRADIENTS
     local vec meeting[TEAM * TEAMS];
@@ -66,6 +67,9 @@ GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *dx,
     for (idx round = 0; round < (CELL_GRADIENTS ? p.rounds : 1); round++) {
         Strip s = my_strip(p, FORWARDS * p.rounds + round);
         LOAD_STRIP(s);
+#if CELL_GRADIENTS
+        if (round + 1 < p.rounds) look_ahead(x, dy, p, my_strip(p, FORWARDS * p.rounds + round + 1));
+#endif
         Table mean = table(means, p.set_of, FIXED, s, 0), var = table(vars, p.set_of, FIXED, s, 1);
 #if MEASURE
         Moments m = measure(&xs, p, s, &team);
@@ -90,6 +94,7 @@ GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *dx,
 
 GROUP kernel void norm_gradient_sums(GRADIENT_ARGUMENTS,
                                      global real *g_pieces, global real *gx_pieces) {
+    p = BUILT_IN_PLAN;
     MEET(team);
     Strip s = my_strip(p, FORWARDS);
     LOAD_STRIP(s);
@@ -99,11 +104,14 @@ GROUP kernel void norm_gradient_sums(GRADIENT_ARGUMENTS,
     save_piece(gx_pieces, p, s, sum.g_x_hat);
 }
 
+// With WEIGH_SUMS the sums are dbias and dweight themselves, as in batch norm.
 GROUP kernel void norm_gradient_apply(GRADIENT_ARGUMENTS, global result *dx,
                                       global const real *sums_g, global const real *sums_gx) {
+    p = BUILT_IN_PLAN;
     Strip s = my_strip(p, BACKWARDS);
     LOAD_STRIP(s);
     vec mean = for_strip(means, p.set_of, s, 0), var = for_strip(vars, p.set_of, s, 1);
     Sums sum = {for_strip(sums_g, p.set_of, s, 0), for_strip(sums_gx, p.set_of, s, 0)};
+    if (WEIGH_SUMS) sum = (Sums){sum.g * gamma.fixed, sum.g_x_hat * gamma.fixed};
     write_dx(&xs, &dys, p, s, f, gamma, mean, inverse_root(var + f.eps), sum, dx);
 }

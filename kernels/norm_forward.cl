@@ -26,7 +26,7 @@ INLINE void normalise(Input *x, Plan p, Strip s, Formula f, vec mean, vec var,
     Table gamma = table(weight, p.weight_of, WEIGHTS, s, 1);
     Table beta = table(bias, p.weight_of, WEIGHTS, s, 0);
     vec r = inverse_root(var + f.eps);
-    bool plain = f.scale == 1 && f.low == -INFINITY && f.high == INFINITY;
+    bool plain = PLAIN || (f.scale == 1 && f.low == -INFINITY && f.high == INFINITY);
     EACH_TURN(t, s) {
         Span at = my_span(p, s, t);
         vec x_hat = (take(x, t, at) - mean) * r;
@@ -36,6 +36,7 @@ INLINE void normalise(Input *x, Plan p, Strip s, Formula f, vec mean, vec var,
 }
 
 GROUP kernel void norm_forward(NORM_ARGUMENTS TRACE_ARGUMENTS) {
+    p = BUILT_IN_PLAN;
     MEET(team);
     Strip s = my_strip(p, FORWARDS);
     CHOOSE_TRACED_TEAM(team, entry(p.set_of, s.first), s);
@@ -49,6 +50,7 @@ GROUP kernel void norm_forward(NORM_ARGUMENTS TRACE_ARGUMENTS) {
 
 GROUP kernel void norm_measure(Plan p, global const cell *x, Rows x_rows,
                                global real *counts, global real *means, global real *vars) {
+    p = BUILT_IN_PLAN;
     MEET(team);
     Strip s = my_strip(p, FORWARDS);
     Input cells = {x, x_rows};
@@ -60,6 +62,7 @@ GROUP kernel void norm_measure(Plan p, global const cell *x, Rows x_rows,
 }
 
 GROUP kernel void norm_apply(NORM_ARGUMENTS) {
+    p = BUILT_IN_PLAN;
     Strip s = my_strip(p, BACKWARDS);
     Input cells = {x, x_rows};
     hold(&cells, p, s);

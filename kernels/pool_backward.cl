@@ -10,7 +10,9 @@ INLINE int overlaps(Axis a) { return (a.taps - 1) * a.dilation / a.stride + 1; }
 // A cell lies `into` cells after the start of window o. Which tap is it? −1 if none.
 INLINE ints tap_at(Axis a, ints o, ints into) {
     ints tap = into / a.dilation;
-    return o >= 0 && o < a.out && tap < a.taps && tap * a.dilation == into ? tap : (ints)-1;
+    tap = tap * a.dilation == into ? tap : (ints)-1;
+    tap = tap < a.taps ? tap : (ints)-1;
+    return CONVERT(uint, o) < a.out ? tap : (ints)-1;
 }
 
 // Of the windows that start at or before cell i + more, the last: `o` plus `further`, per lane.
@@ -24,55 +26,55 @@ INLINE Last last_window(Axis a, int i, int i_is_multiple_of, ints more) {
     return (Last){i / a.stride + first, padded / a.stride - first, padded % a.stride};
 }
 
-#ifdef BUILT_IN
+#ifdef BUILT_IN_POOL
 #define EACH_WINDOW(k, a, last) EACH_TAP(k, overlaps(a))
-#else  // skip the windows past the last output: a huge window has many of those
+#else  // skip the windows that do not exist: a huge window has many of those
 #define EACH_WINDOW(k, a, last) \
     for (int k = max(last.o - a.out + 1, 0); k < min(overlaps(a), last.o + V + 1); k++)
 #endif
 #define TAP(a, last, k) tap_at(a, last.o - k + last.further, last.into + k * a.stride)
 
-INLINE vec gather(global const cell *restrict dy, global const winner *restrict winners,
-                  idx cells, Pool g, Place at, int row) {
+INLINE sums gather(global const cell *dy, global const winner *winners,
+                   idx cells, Pool g, Place at, int row) {
     Last d = last_window(g.d, at.d, 1, 0), h = last_window(g.h, at.h, ROWS, row);
     Last w = last_window(g.w, at.w, !CHANNELS && g.C == 1 ? V : 1, lane_steps(at, g));
-    ints offsets = w.further * g.C + lane_channels(at, g);
     Rows dense = {0};
     sums sum = 0;
     EACH_WINDOW(kd, g.d, d) EACH_WINDOW(kh, g.h, h) {
         ints td = TAP(g.d, d, kd), th = TAP(g.h, h, kh);
         idx start = row_start(at.plane, d.o - kd, h.o - kh, g.d.out, g.h.out, g.w.out, g.C);
-        vec row_sum = 0;
+        sums row_sum = 0;
         EACH_WINDOW(kw, g.w, w) {
-            ints tw = TAP(g.w, w, kw), covers = td >= 0 && th >= 0 && tw >= 0;
-            idx first = start + (idx)(w.o - kw) * g.C;
-            vec share = widen(fetch_cells(dy, dense, cells, first, offsets, covers, at.n));
+            ints tw = TAP(g.w, w, kw);
+            Wanted wanted = {start, g.w.out, w.o - kw, w.further, lane_channels(at, g), at.n};
+            sums share = CONVERT(ACC, widen(fetch_cells(dy, dense, cells, g.C, wanted)));
 #if MAXIMUM
-            ints won = CONVERT(int, fetch_winners(winners, dense, cells, first, offsets, covers, at.n));
-            covers = covers && won == (td * g.h.taps + th) * g.w.taps + tw;
+            ints won = CONVERT(int, fetch_winners(winners, dense, cells, g.C, wanted));
+            ints mine = tw >= 0 ? (td * g.h.taps + th) * g.w.taps + tw : (ints)-2;
+            row_sum += WHERE(ACC, won == mine, share, (sums)0);
 #else
-            share *= 1 / COUNTED(g.w, w.o - kw + w.further);
+            share *= CONVERT(ACC, 1 / COUNTED(w, w.o - kw + w.further));
+            row_sum += WHERE(ACC, tw >= 0, share, (sums)0);
 #endif
-            row_sum += WHERE(REAL, covers, share, (vec)0);
         }
-        if (!MAXIMUM) row_sum *= 1 / (COUNTED(g.d, d.o - kd) * COUNTED(g.h, h.o - kh));
-        sum += CONVERT(ACC, row_sum);
+        if (!MAXIMUM) row_sum *= CONVERT(ACC, 1 / (COUNTED(d, d.o - kd) * COUNTED(h, h.o - kh)));
+        sum += WHERE(ACC, min(td, th) >= 0, row_sum, (sums)0);
     }
-    return CONVERT(REAL, sum);
+    return sum;
 }
 
 // `cells` counts the outputs of this slab of planes, which `winners` holds.
 kernel void pool_backward(Pool g, Items items, global const cell *restrict dy, idx cells,
                           global const winner *restrict winners, global result *restrict dx) {
-    SHAPE;
+    BUILD_IN(g, items);
     Place at = my_place(items, g, g.w.size);
     if (at.plane >= items.planes) return;
     dy += row_start(items.first_plane, 0, 0, g.d.out, g.h.out, g.w.out, g.C);
-    vec gathered[ROWS];
+    sums gathered[ROWS];
     UNROLL for (int row = 0; row < ROWS; row++) gathered[row] = gather(dy, winners, cells, g, at, row);
     UNROLL for (int row = 0; row < ROWS; row++) {
         idx plane = items.first_plane + at.plane;
         idx i = row_start(plane, at.d, at.h + row, g.d.size, g.h.size, g.w.size, g.C) + at.along;
-        if (at.h + row < g.h.size) write_results(dx + i, at.n, narrow(gathered[row]));
+        if (at.h + row < g.h.size) write_results(dx + i, at.n, narrow(CONVERT(REAL, gathered[row])));
     }
 }

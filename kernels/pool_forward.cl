@@ -5,35 +5,52 @@
 
 typedef struct { sums value; ints winner; } Pooled;
 
-// NaN wins, and a tie stays with the earlier tap.
-INLINE void take_larger(Pooled *best, sums v, ints inside, int tap) {
-    v = WHERE(ACC, inside, v, (sums)-INFINITY);
-    ints larger = CONVERT(int, v > best->value || v != v);
-    if (WINNERS) best->winner = larger || (inside && best->winner < 0) ? (ints)tap : best->winner;
-    best->value = WHERE(ACC, larger, v, best->value);
+#define NOTHING (sums)(MAXIMUM ? -INFINITY : 0)
+
+// NaN wins a maximum, and a tie stays with the earlier tap.
+INLINE void take_in(Pooled *so_far, sums v, ints tap, bool first) {
+    if (WINNERS) {
+        ints larger = CONVERT(int, v > so_far->value || v != v);
+        so_far->winner = larger ? tap : so_far->winner;
+        so_far->value = WHERE(ACC, larger, v, so_far->value);
+    } else {
+        so_far->value = first ? v : MAXIMUM ? larger_lanes(so_far->value, v) : so_far->value + v;
+    }
 }
 
-INLINE Pooled pool_window(global const cell *restrict x, Rows rows, idx cells, Pool g, Place at, int row) {
-    Pooled pooled = {MAXIMUM ? -INFINITY : 0, -1};
-    ints steps = lane_steps(at, g) * g.w.stride, channels = lane_channels(at, g);
+// One row of the window. Pooling rows first keeps a large sum accurate, and lets windows
+// that lie below one another share the work.
+INLINE Pooled pool_row(global const cell *x, Rows rows, idx cells, Pool g, Place at, idx row, ints first_tap) {
+    Pooled pooled = {NOTHING, first_tap};
+    ints steps = lane_steps(at, g) * g.w.stride;
+    EACH_TAP(tw, g.w.taps) {
+        int w = at.w * g.w.stride - g.w.before + tw * g.w.dilation;
+        Wanted wanted = {row, g.w.size, w, steps, lane_channels(at, g), at.n};
+        sums v = CONVERT(ACC, widen(fetch_cells(x, rows, cells, g.C, wanted)));
+        if (!g.clamp_edges) v = WHERE(ACC, CONVERT(uint, w + steps) < g.w.size, v, NOTHING);
+        take_in(&pooled, v, tw, tw == 0);
+    }
+    return pooled;
+}
+
+// The taps that may win. The first of them does, if all are −inf.
+INLINE Taps candidates(Axis a, ints o, Pool g) {
+    return g.clamp_edges ? (Taps){0, a.taps} : taps_within(a, o, 0, a.size);
+}
+
+INLINE Pooled pool_window(global const cell *x, Rows rows, idx cells, Pool g, Place at, int row) {
+    Taps in_d = candidates(g.d, at.d, g), in_h = candidates(g.h, at.h + row, g);
+    Taps in_w = candidates(g.w, at.w + lane_steps(at, g), g);
+    ints first_tap = (in_d.first * g.h.taps + in_h.first) * g.w.taps + in_w.first;
+    Pooled pooled = {NOTHING, min(min(in_d.count, in_h.count), in_w.count) > 0 ? first_tap : (ints)-1};
     EACH_TAP(td, g.d.taps) EACH_TAP(th, g.h.taps) {
         int d = at.d * g.d.stride - g.d.before + td * g.d.dilation;
         int h = at.h * g.h.stride - g.h.before + (row * g.h.stride + th * g.h.dilation);
-        if (g.clamp_edges) d = clamp(d, 0, g.d.size - 1), h = clamp(h, 0, g.h.size - 1);
-        ints row_inside = (ints)d >= 0 && (ints)d < g.d.size && (ints)h >= 0 && (ints)h < g.h.size;
         idx start = row_start(at.plane, d, h, g.d.size, g.h.size, g.w.size, g.C);
-        sums row_sum = 0;  // summing row by row keeps a large window accurate
-        EACH_TAP(tw, g.w.taps) {
-            int w0 = at.w * g.w.stride - g.w.before + tw * g.w.dilation;
-            ints w = g.clamp_edges ? clamp(w0 + steps, 0, g.w.size - 1) : w0 + steps;
-            ints inside = row_inside && w >= 0 && w < g.w.size;
-            ints offsets = (g.clamp_edges ? w - w0 : steps) * g.C + channels - at.c;
-            idx first = start + (idx)w0 * g.C + at.c;
-            sums v = CONVERT(ACC, widen(fetch_cells(x, rows, cells, first, offsets, inside, at.n)));
-            if (MAXIMUM) take_larger(&pooled, v, inside, (td * g.h.taps + th) * g.w.taps + tw);
-            else row_sum += WHERE(ACC, inside, v, (sums)0);
-        }
-        if (!MAXIMUM) pooled.value += row_sum;
+        Pooled part = pool_row(x, rows, cells, g, at, start, in_w.first);
+        bool inside = g.clamp_edges || ((uint)d < g.d.size && (uint)h < g.h.size);
+        ints tap = (td * g.h.taps + th) * g.w.taps + part.winner;
+        take_in(&pooled, inside ? part.value : NOTHING, tap, td + th == 0);
     }
     return pooled;
 }
@@ -54,7 +71,7 @@ INLINE long index_in_plane(Pool g, int od, int oh, int ow, int tap) {
 kernel void pool_forward(Pool g, Items items, global const cell *restrict x, Rows rows, idx cells,
                          global result *restrict y, global long *restrict indices,
                          global winner *restrict winners) {
-    SHAPE;
+    BUILD_IN(g, items);
     Place at = my_place(items, g, g.w.out);
     if (at.plane >= items.planes) return;
     idx in_slab = at.plane;
@@ -68,7 +85,7 @@ kernel void pool_forward(Pool g, Items items, global const cell *restrict x, Row
         idx o = row_start(in_slab, at.d, oh, g.d.out, g.h.out, g.w.out, g.C) + at.along;
         vec value = CONVERT(REAL, pooled[row].value);
         ints taps = pooled[row].winner;
-        if (!MAXIMUM) value /= COUNTED(g.d, at.d) * COUNTED(g.h, oh) * COUNTED(g.w, ow);
+        if (!MAXIMUM) value /= COUNTED(d, at.d) * COUNTED(h, oh) * COUNTED(w, ow);
         if (y) write_results(y + o, at.n, narrow(value));
         if (WINNERS && winners) write_winners(winners + o, at.n, CONVERT(WINNER, taps));
         if (WINNERS && indices) EACH_LANE(j) if (j < at.n)

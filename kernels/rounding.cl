@@ -5,8 +5,8 @@
 #pragma OPENCL FP_CONTRACT OFF
 #endif
 
-#if MAXIMUM  // max pooling takes the same path as a sum. NaN wins, which fmax would not allow
-#define COMBINE(a, b) ((b) > (a) || (b) != (b) ? (b) : (a))
+#if MAXIMUM  // global max pooling takes the same path as a sum
+#define COMBINE LARGER
 #else
 #define COMBINE(a, b) ((a) + (b))
 #endif

@@ -7,6 +7,7 @@
 //
 // With HELD above 0, an item keeps its HELD vectors in registers and memory is read once.
 // With HELD = 0 it reads them again on each pass, which a CPU's cache makes cheap.
+// FULL says that every item has a vector in every turn.
 
 #include "memory.cl"
 
@@ -25,6 +26,12 @@ typedef struct {
     idx repeats;          // how often they repeat: short rows are laid end to end
     Map weight_of, set_of;
 } Plan;
+
+// For a large tensor on a GPU the host builds all of the plan but the batch size in as
+// constants. Divisions then become multiplications, and most bounds checks vanish.
+#ifndef BUILT_IN_PLAN
+#define BUILT_IN_PLAN p
+#endif
 
 typedef struct {
     idx a, b, chunk;
@@ -49,29 +56,38 @@ INLINE idx cells_before(Plan p, idx k) {
 INLINE Strip my_strip(Plan p, idx group) {
     idx number = group * TEAMS + MY_TEAM, piece = quotient(number, p.across);
     Strip s = {quotient(piece, p.chunks), modulo(number, p.across), modulo(piece, p.chunks)};
-    if (s.a >= p.A) return s;
+    if (!FULL && s.a >= p.A) return s;
     s.first = s.a * p.runs * p.width + s.b * p.run;
     s.begin = s.chunk * p.chunk_vectors;
     s.end = min(s.begin + p.chunk_vectors, p.runs * p.run_vectors.by);
-    s.lanes = COLUMNS ? min((idx)V, p.width - s.b * V) : 1;
+    s.lanes = !COLUMNS ? 1 : ALIGNED ? V : min((idx)V, p.width - s.b * V);
     s.cells = cells_before(p, s.end) - cells_before(p, s.begin);
     return s;
 }
 
+INLINE idx my_turns(Strip s) { return (s.end - s.begin + TEAM - 1 - MEMBER) / TEAM; }
+
 #if HELD
 #define EACH_TURN(t, s) UNROLL for (int t = 0; t < HELD; t++)
+#elif ALIGNED  // a GPU needs several loads under way at once
+#define EACH_TURN(t, s) _Pragma("unroll 4") for (idx t = 0; t < my_turns(s); t++)
 #else
-#define EACH_TURN(t, s) for (idx t = 0; s.begin + MEMBER + t * TEAM < s.end; t++)
+#define EACH_TURN(t, s) for (idx t = 0; t < my_turns(s); t++)
 #endif
+
+// Where vector number k of a strip lies.
+INLINE Span nth_span(Plan p, Strip s, idx k) {
+    if (COLUMNS) return (Span){s.first + k * p.width, ALIGNED ? V : s.lanes};
+    idx run = ONE_RUN ? 0 : quotient(k, p.run_vectors), along = (k - run * p.run_vectors.by) * V;
+    return (Span){s.first + run * p.width + along, ALIGNED ? V : min((idx)V, p.run - along)};
+}
 
 // The cells that this item takes in turn t.
 INLINE Span my_span(Plan p, Strip s, idx t) {
     idx k = s.begin + MEMBER + t * TEAM;
-    bool mine = !HELD || k < s.end;
-    if (COLUMNS) return (Span){s.first + k * p.width, !mine ? 0 : ALIGNED ? V : s.lanes};
-    idx run = ONE_RUN ? 0 : quotient(k, p.run_vectors), along = (k - run * p.run_vectors.by) * V;
-    int n = ALIGNED ? V : min((idx)V, p.run - along);
-    return (Span){s.first + run * p.width + along, mine ? n : 0};
+    Span at = nth_span(p, s, k);
+    if (HELD && !FULL && k >= s.end) at.n = 0;
+    return at;
 }
 
 typedef struct {

@@ -24,7 +24,9 @@ INLINE vec look_up(global const real *values, Map m, int how, Span at, real miss
 
 // The entries that hold for a whole strip.
 INLINE vec for_strip(global const real *values, Map m, Strip s, real missing) {
-    return look_up(values, m, COLUMNS ? ANY : SAME, (Span){s.first, s.lanes}, missing);
+    bool side_by_side = m.inner.by == 1 && m.inners.by % V == 0;
+    int how = !COLUMNS ? SAME : side_by_side ? NEXT : ANY;
+    return look_up(values, m, how, (Span){s.first, s.lanes}, missing);
 }
 
 typedef struct {
@@ -33,15 +35,18 @@ typedef struct {
     int how;
     real missing;  // stands in if there is no table
     vec fixed;
+    idx behind;  // how far the strip's first entry is behind its first cell
 } Table;
 
 INLINE Table table(global const real *values, Map m, int how, Strip s, real missing) {
     vec fixed = how == FIXED ? for_strip(values, m, s, missing) : (vec)0;
-    return (Table){values, m, how, missing, fixed};
+    return (Table){values, m, how, missing, fixed, s.first - entry(m, s.first)};
 }
 
 INLINE vec at_span(Table t, Span at) {
-    return t.how == FIXED ? t.fixed : look_up(t.values, t.map, t.how, at, t.missing);
+    if (t.how == FIXED) return t.fixed;
+    if (t.how == NEXT && ONE_RUN && t.values) return read_reals(t.values + (at.i - t.behind), at.n);
+    return look_up(t.values, t.map, t.how, at, t.missing);
 }
 
 // A team's result in every lane.

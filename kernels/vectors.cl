@@ -9,6 +9,9 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
+// The switches are constants, and testing them with && is meant.
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"
+
 #define FLOAT32 1
 #define FLOAT64 2
 #define FLOAT16 3

@@ -12,16 +12,20 @@ typedef struct { int size, out, taps, stride, dilation, before, after; } Axis;
 typedef struct { Axis d, h, w; int C, count_padding, clamp_edges; } Pool;
 
 // For a large tensor the host builds the window in as constants, and the loops unroll.
-#ifdef SHAPE
-#define BUILT_IN(axis, t, s, d, b) axis.taps = t, axis.stride = s, axis.dilation = d, axis.before = b
-#define EACH_TAP(t, count) _Pragma("unroll 8") for (int t = 0; t < (count); t++)
+#ifdef BUILT_IN_POOL
+#define EACH_TAP(t, count) UNROLL for (int t = 0; t < (count); t++)
 #else
-#define SHAPE
 #define EACH_TAP(t, count) for (int t = 0; t < (count); t++)
 #endif
 
 // How the items are numbered: vectors in a row, bands of ROWS rows, depth, and planes.
 typedef struct { Divisor vectors, bands, depth, per_position; idx first_plane, planes; } Items;
+
+#ifdef BUILT_IN_POOL
+#define BUILD_IN(g, items) g = BUILT_IN_POOL, items = BUILT_IN_ITEMS
+#else
+#define BUILD_IN(g, items)
+#endif
 
 // An item's first cell. It is `along` cells into its row, at position w and channel c.
 typedef struct { idx plane, along; int d, h, w, c, n; } Place;
@@ -47,44 +51,60 @@ INLINE Place my_place(Items items, Pool g, int width) {
 INLINE ints lane_steps(Place at, Pool g) { return CHANNELS ? (ints)0 : (at.c + lane_numbers()) / g.C; }
 INLINE ints lane_channels(Place at, Pool g) { return at.c + lane_numbers() - lane_steps(at, g) * g.C; }
 
-// The number of the first cell of a row, in a tensor with these lengths.
+// The number of the first cell of a row, in a tensor with these lengths. A row outside the
+// plane becomes the nearest one inside: loads that need no test can be shared between windows.
 INLINE idx row_start(idx plane, int d, int h, int D, int H, int W, int C) {
-    return ((plane * D + d) * H + h) * W * C;
+    return ((plane * D + clamp(d, 0, D - 1)) * H + clamp(h, 0, H - 1)) * W * C;
 }
 
-// The taps of window o that count in an average. Those past the padding never do.
-INLINE ints taps_counted(Axis a, ints o, bool count_padding) {
-    int low = count_padding ? -a.before : 0, high = a.size + (count_padding ? a.after : 0);
-    ints start = o * a.stride - a.before;
-    ints first = (max(low - start, 0) + a.dilation - 1) / a.dilation;
-    ints end = min((max(high - start, 0) + a.dilation - 1) / a.dilation, a.taps);
-    return max(end - first, 1);  // an empty window sums to 0, and stays 0
+// The taps of window o that lie from `low` up to `high`.
+typedef struct { ints first, count; } Taps;
+
+INLINE Taps taps_within(Axis a, ints o, int low, int high) {
+    ints start = o * a.stride - a.before, none = 0, every = a.taps;
+    ints first = (max(low - start, none) + a.dilation - 1) / a.dilation;
+    ints end = min((max(high - start, none) + a.dilation - 1) / a.dilation, every);
+    return (Taps){first, end - first};
 }
 
-#define COUNTED(axis, o) CONVERT(REAL, taps_counted(axis, o, g.count_padding))
+// An average's divisor along one axis. Taps past the padding never count.
+// With WHOLE_WINDOWS the host has found that every window counts all its taps.
+INLINE vec counted(Axis a, ints o, bool padding) {
+    if (WHOLE_WINDOWS) return a.taps;
+    ints count = taps_within(a, o, padding ? -a.before : 0, a.size + (padding ? a.after : 0)).count;
+    return CONVERT(REAL, max(count, (ints)1));  // an empty window sums to 0, and stays 0
+}
 
-// fetch_NAME gives lane j the cell number first + offsets[j], where `wanted` says so. Unwanted
-// lanes hold anything. `first` may lie before the tensor: it wraps round, and offsets wrap back.
-#define FETCH(name, T)                                                                      \
-    INLINE VEC(T) fetch_##name(global const T *x, Rows rows, idx cells, idx first,          \
-                               ints offsets, ints wanted, int n) {                          \
-        VEC(T) v = 0;                                                                       \
-        if (CHANNELS && !PADDED)                                                            \
-            return read_##name(x + (idx)(first + LANE(int, offsets, 0)), LANE(int, wanted, 0) ? n : 0); \
-        if (CLOSE && first < cells && first + CLOSE * V <= cells) {                         \
-            VEC(T) near[2] = {VLOAD(x + first), VLOAD(x + first + (CLOSE - 1) * V)};        \
-            EACH_LANE(j) LANE(T, v, j) = ((T *)near)[LANE(int, offsets, j)];                \
-            return v;                                                                       \
-        }                                                                                   \
-        EACH_LANE(j) if (LANE(int, wanted, j) && (!CHANNELS || j < n))                      \
-            LANE(T, v, j) = x[address(rows, first + LANE(int, offsets, j))];                \
-        return v;                                                                           \
+#define COUNTED(axis, o) counted(g.axis, o, g.count_padding)
+
+// Lane j wants position w + steps[j] and channel channels[j] of a row of `width` positions.
+typedef struct { idx row; int width, w; ints steps, channels; int n; } Wanted;
+
+// fetch_NAME loads them. A position outside the row gives its nearest cell, except on a CPU:
+// there, lanes that lie within CLOSE vectors load those whole and pick from them.
+#define FETCH(name, T)                                                                          \
+    INLINE VEC(T) fetch_##name(global const T *x, Rows rows, idx cells, int C, Wanted at) {     \
+        int c = LANE(int, at.channels, 0);                                                      \
+        if (CHANNELS && !PADDED)                                                                \
+            return read_##name(x + (at.row + (idx)clamp(at.w, 0, at.width - 1) * C + c), at.n); \
+        VEC(T) v = 0;                                                                           \
+        idx first = at.row + (idx)at.w * C + c;                                                 \
+        if (CLOSE && first < cells && first + CLOSE * V <= cells) {                             \
+            VEC(T) near[2] = {VLOAD(x + first), VLOAD(x + first + (CLOSE - 1) * V)};            \
+            ints offsets = at.steps * C + at.channels - c;                                      \
+            EACH_LANE(j) LANE(T, v, j) = ((T *)near)[LANE(int, offsets, j)];                    \
+            return v;                                                                           \
+        }                                                                                       \
+        EACH_LANE(j) if (!CHANNELS || j < at.n) {                                               \
+            idx w = clamp(at.w + LANE(int, at.steps, j), 0, at.width - 1);                      \
+            LANE(T, v, j) = x[address(rows, at.row + w * C + LANE(int, at.channels, j))];       \
+        }                                                                                       \
+        return v;                                                                               \
     }
 
 // Which tap of its window gave each maximum, or −1. WINNER is char if the taps are few.
 typedef WINNER winner;
 MOVERS(winners, WINNER)
 
-// On a CPU, lanes whose cells lie within CLOSE vectors load those whole and pick from them.
 FETCH(cells, CELL_BITS)
 FETCH(winners, WINNER)

@@ -2,6 +2,7 @@ import os
 
 # Before normviz is imported: outputs start as NaN, so a cell that no kernel wrote fails.
 os.environ["NORMVIZ_POISON"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it on import
 
 import pytest
 

@@ -14,9 +14,8 @@ from normviz.geometry.sets import Norm, Sets
 from normviz.geometry.storage import FLOAT32, FLOAT64, Array, DType, Rows
 from normviz.geometry.windows import Pool
 from normviz.opencl import build, norms, pools, strips
-from normviz.opencl.norm_plans import Step
 from normviz.opencl.runtime import GroupTooLarge, Job, Runtime, Target, runtime
-from normviz.opencl.strips import Load, Map
+from normviz.opencl.strips import Load, Map, Step
 
 T = TypeVar("T")
 OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.INVALID_BUFFER_SIZE)
@@ -123,9 +122,8 @@ class OpenCLBackend:
 def _walk(file: str, kernel: str, sets: Sets, dtype: DType, target: Target) -> Step:
     """A launch that visits every cell and sums nothing."""
     plan = strips.plan(strips.best_view(sets), Load(dtype.itemsize), target)
-    index_type = build.index_type(plan.view.cells)
-    launch = plan.launch(file, kernel, build.type_flags(dtype) | {"IDX": index_type})
-    return Step(launch, plan.argument(index_type, Map(), strips.set_map(sets)), plan)
+    flags = build.type_flags(dtype) | {"IDX": build.index_type(plan.view.cells)}
+    return plan.step(file, kernel, flags, (Map(), strips.set_map(sets)))
 
 
 @cache

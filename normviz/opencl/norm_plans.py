@@ -7,8 +7,15 @@ from normviz.errors import InputError
 from normviz.geometry.sets import FASTEST, Norm, Sets
 from normviz.geometry.storage import DType, compute_type
 from normviz.opencl import build, strips
-from normviz.opencl.runtime import Launch, Target
-from normviz.opencl.strips import Load, Map, Strips, View, ceil_div, set_map, weight_map
+from normviz.opencl.runtime import Target
+from normviz.opencl.strips import Load, Map, Step, Strips, View, ceil_div, set_map, weight_map
+
+
+LONG_WEIGHTS = 2**17  # too many to stay in a cache from one row to the next
+CELL_THREADS = 1024  # per compute unit, for kernels/cell_gradients.cl
+NEXT_LANES = 8
+SUMS_FIXED = False
+CELL_TENSORS = 4
 
 
 class Problem(NamedTuple):
@@ -20,6 +27,7 @@ class Problem(NamedTuple):
     padded: bool
     index_type: str
     traced: bool
+    plain: bool  # no scale and no clamp
     target: Target
 
     @property
@@ -35,15 +43,10 @@ class Problem(NamedTuple):
         return Load(self.x_type.itemsize, self.padded, **needs)
 
 
-class Step(NamedTuple):
-    launch: Launch
-    plan: bytes  # the kernel's first argument
-    strips: Strips
-
-
 def step(p: Problem, plan: Strips, file: str, kernel: str, **flags: Any) -> Step:
-    argument = plan.argument(p.index_type, weight_map(p.norm.sets), set_map(p.norm.sets))
-    return Step(plan.launch(file, kernel, p.flags | flags), argument, plan)
+    if plan.built_in:
+        flags["PLAIN"] = p.plain
+    return plan.step(file, kernel, p.flags | flags, (weight_map(p.norm.sets), set_map(p.norm.sets)))
 
 
 def view_and_weights(s: Sets, target: Target) -> tuple[View, str]:
@@ -53,6 +56,8 @@ def view_and_weights(s: Sets, target: Target) -> tuple[View, str]:
         return strips.column_view(s, fixed), "FIXED" if fixed else "SAME"
     if s.period == 1 or (s.step == s.R2 and (s.R1 == 1 or s.B == s.period)):
         return strips.row_view(s), "FIXED"
+    if s.step == 1 and s.R1 == 1 and s.R2 >= LONG_WEIGHTS:
+        return View(1, 1, s.number * s.R2, s.R2), "NEXT"  # all rows use a chunk of them in turn
     if s.step == 1:
         return strips.row_view(s), "NEXT"
     return View(s.number, s.R2 // s.step, s.step, s.step), "SAME"  # a run per channel
@@ -77,8 +82,7 @@ def merge_step(p: Problem, kernel: str, cut: tuple[int, int, int], weight_of: Ma
     flags = build.type_flags(real) | {"IDX": p.index_type}
     if p.target.cpu and p.target.fp64:
         flags["ACC"] = "double"  # one item adds thousands of pieces in a row
-    argument = plan.argument(p.index_type, weight_of, Map(1, 1, cut[2], cut[1]))
-    return Step(plan.launch("merge.cl", kernel, flags), argument, plan)
+    return plan.step("merge.cl", kernel, flags, (weight_of, Map(1, 1, cut[2], cut[1])))
 
 
 def set_cut(p: Problem, plan: Strips) -> tuple[int, int, int]:
@@ -95,7 +99,9 @@ def measure_steps(p: Problem) -> tuple[Step, Step]:
         plan, flags = strips.lesson_plan(p.norm.sets, p.norm.method, p.target), lesson_flags(p)
     else:
         view, weights = view_and_weights(p.norm.sets, p.target)
-        plan, flags = strips.plan(view, p.load(), p.target), {"WEIGHTS": weights}
+        plan, flags = strips.plan(view, p.load(sums_only=True), p.target), {"WEIGHTS": weights}
+        if plan.aligned and not plan.held:  # too long to hold, so one pass must do
+            flags["VARIANCE"] = "WELFORD"
     measure = step(p, plan, "norm_forward.cl", "norm_measure", **flags)
     return measure, merge_step(p, "merge_moments", set_cut(p, plan))
 
@@ -108,7 +114,9 @@ def forward_step(p: Problem, given: bool) -> Step:
         plan = strips.lesson_plan(sets, p.norm.method, p.target)
         return step(p, plan, "norm_forward.cl", "norm_forward", TRACE=p.traced, **lesson_flags(p))
     view, weights = view_and_weights(sets, p.target)
-    plan = strips.plan(view, p.load(whole=True), p.target)
+    plan = strips.plan(
+        view, p.load(whole=True, lanes=NEXT_LANES if weights == "NEXT" else 8), p.target
+    )
     if not given and takes_whole_sets(p, plan):
         return step(p, plan, "norm_forward.cl", "norm_forward", WEIGHTS=weights)
     plan = strips.plan(_in_memory_order(view, weights), p.load(), p.target)
@@ -132,6 +140,7 @@ class Backward(NamedTuple):
     parameter_sums: Step | None  # a pass of their own, if `first` cannot leave their pieces
     parameter_merge: Step
     parameter_cut: tuple[int, int, int]
+    shared: bool  # are the sets' sums the parameters' too, as in batch norm?
 
 
 @lru_cache(maxsize=1024)
@@ -156,17 +165,20 @@ def backward_steps(p: Problem, given: bool, fixed: bool, parameters: bool) -> Ba
         plan, flags["CELL_GRADIENTS"] = per_cell, True
     whole = takes_whole_sets(p, plan)
     if not whole:
-        plan = strips.plan(view, p.load(tensors=2), p.target)
+        plan = strips.plan(view, p.load(tensors=2, sums_only=not fixed or SUMS_FIXED), p.target)
     measures = whole and not given and not p.lesson
     size = sets.period * sets.pack
     run = sets.step if view.columns and sets.pack == 1 else 1
     merge = apply = parameter_sums = None
+    shared = False
     if whole or fixed:
         first = step(p, plan, file, "norm_backward", MEASURE=measures, **flags)
     else:
         first = step(p, plan, file, "norm_gradient_sums", **flags)
         merge = merge_step(p, "merge_sums", set_cut(p, plan), Map(1, 1, run, size))
-        apply = step(p, plan, file, "norm_gradient_apply", **flags)
+        shared = weights == "FIXED" and parameters and sets.number == size == plan.sums // run
+        walk = strips.plan(_in_memory_order(view, weights), p.load(tensors=2), p.target)
+        apply = step(p, walk, file, "norm_gradient_apply", WEIGH_SUMS=shared, **flags)
     if "CELL_GRADIENTS" in flags:
         cut = plan.groups, size, 1
     elif flags["WEIGHTS"] == "FIXED":
@@ -176,21 +188,21 @@ def backward_steps(p: Problem, given: bool, fixed: bool, parameters: bool) -> Ba
         if parameters and measures:  # that pass needs the statistics in memory
             return backward_steps(p, True, fixed, parameters)
     return Backward(
-        first, measures, merge, apply, parameter_sums, merge_step(p, "merge_sums", cut), cut
+        first, measures, merge, apply, parameter_sums, merge_step(p, "merge_sums", cut), cut, shared
     )
 
 
 def _cell_gradient_plan(p: Problem, view: View, weights: str) -> Strips | None:
     """A plan for kernels/cell_gradients.cl, if this is layer norm on enough rows that fit."""
-    rows, target = view.A, p.target
+    rows, target = p.norm.sets.number, p.target
     if weights != "NEXT" or view.runs > 1 or view.run != p.norm.sets.period:
         return None
-    plan = strips.plan(view, p.load(tensors=3, whole=True), target)
+    plan = strips.plan(view, p.load(tensors=CELL_TENSORS, whole=True, lanes=NEXT_LANES), target)
     if plan.chunks > 1 or not (plan.held or target.cpu):
         return None
     # A work-group's two rows of partial sums stay a small share of the rows that it reads.
     least = ceil_div(96, p.x_type.itemsize * plan.teams)
-    groups = target.units * (8 if target.cpu else max(512 // (plan.team * plan.teams), 1))
+    groups = target.units * (8 if target.cpu else max(CELL_THREADS // (plan.team * plan.teams), 1))
     rounds = min(max(ceil_div(rows, groups * plan.teams), least), 512)
     plan = plan._replace(rounds=rounds)
     idle = view.cells >= target.large and plan.groups < target.units // 2 + target.cpu
@@ -212,6 +224,6 @@ def _parameter_pass(p: Problem) -> tuple[Step, tuple[int, int, int]]:
         stats = "SAME"  # layer norm on the last axes
     elif s.pack == 1 and not columns and s.R2 == 1 and s.B == s.step:
         stats = "NEXT"  # layer norm on an inner axis
-    plan = strips.plan(view, p.load(tensors=2, whole=True), p.target)
+    plan = strips.plan(view, p.load(tensors=2, sums_only=True), p.target)
     sums = step(p, plan, "norm_backward.cl", "norm_gradient_sums", STATS=stats)
     return sums, (plan.pieces * plan.sums // size, size, 1)

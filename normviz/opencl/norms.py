@@ -9,9 +9,9 @@ from normviz.geometry.backend import Affine, Running, Stats
 from normviz.geometry.sets import Norm
 from normviz.geometry.storage import Array, DType, Rows, compute_type
 from normviz.opencl import build, norm_plans
-from normviz.opencl.norm_plans import Problem, Step
+from normviz.opencl.norm_plans import Problem
 from normviz.opencl.runtime import Job, Launch
-from normviz.opencl.strips import ceil_div
+from normviz.opencl.strips import Step, ceil_div
 from normviz.opencl.trace import Tracer
 
 Pair = tuple[Any, Any]  # two buffers
@@ -69,14 +69,17 @@ def backward(
     count, size, run = steps.parameter_cut
     direct = count * run == 1 and not (steps.merge and not steps.parameter_sums)
     pieces: Pair = results
-    if not direct and parameters:
+    if not direct and parameters and (steps.parameter_sums or not steps.merge):
         pieces = tuple(r and job.scratch(count * size * run, real) for r in results)  # type: ignore[assignment]
 
     if steps.merge and steps.apply:
         set_pieces = _scratch(job, steps.first.strips.pieces * steps.first.strips.sums, real)
         set_sums = _scratch(job, norm.sets.number, real)
+        if steps.shared:
+            set_sums, direct = (results[0] or set_sums[0], results[1] or set_sums[1]), True
+        weigh = None if steps.parameter_sums or steps.shared else gamma
         _launch(job, steps.first, *tensors, gamma, *moments, *set_pieces)
-        _launch(job, steps.merge, None if steps.parameter_sums else gamma, *set_pieces, *set_sums)
+        _launch(job, steps.merge, weigh, *set_pieces, *set_sums)
         _launch(job, steps.apply, *tensors, gamma, *moments, job.output(dx), *set_sums)
         pieces = pieces if steps.parameter_sums else set_pieces
     else:
@@ -92,8 +95,9 @@ def backward(
 def _problem(job: Job, norm: Norm, y_type: DType, traced: bool, x: Rows, other: Rows) -> Problem:
     padded = not (x.dense and other.dense)
     index_type = build.index_type(x.cells.size, other.cells.size)
+    plain = (norm.scale, norm.low, norm.high) == (1, -np.inf, np.inf)
     shape_only = norm._replace(eps=0.0, scale=1.0, low=0.0, high=0.0)
-    return Problem(shape_only, x.cells.dtype, y_type, padded, index_type, traced, job.target)
+    return Problem(shape_only, x.cells.dtype, y_type, padded, index_type, traced, plain, job.target)
 
 
 def _bounds(norm: Norm, real: DType) -> tuple[float, float]:

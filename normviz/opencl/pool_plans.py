@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from math import gcd, prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from normviz.opencl.runtime import Launch, Target
 from normviz.opencl.strips import ceil_div, power_above, power_below
 
 GROUP = 128
+PLANE_ROWS, CHANNEL_ROWS, CPU_ROWS = 8, 4, 2  # at most
+PLANE_LANES, CHANNEL_LANES = 1, 8
 MOST_UNROLLED_TAPS = 64
 MOST_FLOAT32_TAPS = 1024  # along one axis; a longer sum is kept in float64 where there is one
 
@@ -57,13 +59,15 @@ def plan(p: Problem, backward: bool, winners: bool) -> Windows:
     pool, target = p.pool, p.target
     D, H, W = (a.size if backward else a.out for a in pool.axes)
     large = p.cells >= target.large
-    built_in = large and pool.taps <= MOST_UNROLLED_TAPS
-    channels, lanes = _lanes(p, W, large)
+    built_in = large and _visits(pool, backward) <= MOST_UNROLLED_TAPS
+    channels, lanes = _lanes(p, W, large, backward)
     rows = _rows(p, H, backward, channels) if built_in else 1
     per_position = ceil_div(pool.C, lanes)
     vectors = W * per_position if channels else ceil_div(W * pool.C, lanes)
     whole_vectors = (pool.C if channels else W * pool.C) % lanes == 0
-    flags = build.type_flags(p.dtype) | {
+    long_sum = not pool.maximum and max(a.kernel for a in pool.axes) > MOST_FLOAT32_TAPS
+    flags = build.type_flags(p.dtype) | ({"ACC": "double"} if long_sum and target.fp64 else {})
+    flags |= {
         "IDX": p.index_type,
         "V": lanes,
         "ROWS": rows,
@@ -73,59 +77,79 @@ def plan(p: Problem, backward: bool, winners: bool) -> Windows:
         "MAXIMUM": pool.maximum,
         "WINNERS": winners,
         "WINNER": "char" if p.winner_type.itemsize == 1 else "int",
+        "NVIDIA": target.nvidia and flags["ACC"] == "float",
     }
-    if not pool.maximum and target.fp64 and max(a.kernel for a in pool.axes) > MOST_FLOAT32_TAPS:
-        flags["ACC"] = "double"
+    close = _close(p, backward) if built_in and not channels else 0
+    clamp = pool.clamp_edges or (not winners and not close and _clamping_is_exact(pool))
+    geometry = (*pool.d, *pool.h, *pool.w, pool.C, pool.count_padding, clamp)
+    lengths = vectors, ceil_div(H, rows), D
+    numbering = tuple(part for n in (*lengths, per_position) for part in build.divisor(n))
     if built_in:
-        flags |= _built_in(p, backward, channels)
+        flags |= {
+            "BUILT_IN_POOL": f"(Pool){build.c_list(geometry)}",
+            "BUILT_IN_ITEMS": f"(Items){build.c_list((*numbering, 'items.first_plane', 'items.planes'))}",
+            "WHOLE_WINDOWS": all(_counts_all(a, pool.count_padding) for a in pool.axes),
+            "CLOSE": close,
+        }
     name = "pool_backward" if backward else "pool_forward"
     group = 1 if target.cpu and not large else min(GROUP, power_below(target.group_limit))
     launch = Launch(f"{name}.cl", name, build.frozen(flags), 0, group)
-    numbers = (*pool.d, *pool.h, *pool.w, pool.C, pool.count_padding, pool.clamp_edges)
-    lengths = vectors, ceil_div(H, rows), D
-    numbering = tuple(part for n in (*lengths, per_position) for part in build.divisor(n))
     what = f"{lanes} channels of one position" if channels else f"{lanes} cells along a row"
     text = f"One item takes {what}" + (f", in {rows} rows." if rows > 1 else ".")
-    argument = np.array(numbers, np.int32).tobytes()
+    argument = np.array(geometry, np.int32).tobytes()
     return Windows(launch, argument, numbering, prod(lengths), p.index_type, text)
 
 
-def _lanes(p: Problem, W: int, large: bool) -> tuple[bool, int]:
+def _visits(pool: Pool, backward: bool) -> int:
+    """The taps of an output, or the windows that an input must look at."""
+    if not backward:
+        return pool.taps
+    return prod((a.kernel - 1) * a.dilation // a.stride + 1 for a in pool.axes)
+
+
+def _clamping_is_exact(pool: Pool) -> bool:
+    """Reading the nearest cell saves a test per tap, if that cell is in the window anyway."""
+    touch = (a.taps(0)[-1] >= 0 and a.taps(a.out - 1)[0] < a.size for a in pool.axes)
+    return pool.maximum and all(touch) and all(a.dilation == 1 for a in pool.axes)
+
+
+def _counts_all(a: Axis, count_padding: bool) -> bool:
+    low, high = (-a.before, a.size + a.after) if count_padding else (0, a.size)
+    return a.taps(0)[0] >= low and a.taps(a.out - 1)[-1] < high
+
+
+def _lanes(p: Problem, W: int, large: bool, backward: bool) -> tuple[bool, int]:
     """Whether the lanes are channels, and how many there are."""
-    C = p.pool.C
+    C, stride = p.pool.C, p.pool.w.stride
     if not large:
         return C > 1, 4
     if p.target.cpu:
-        channels = C >= 4 and (C >= 8 or p.pool.w.stride > 1)
+        channels = C >= 4 and (C >= 8 or stride > 1)
         return channels, min(8, power_below(C) if channels else power_above(W * C))
     if C % 2 == 0 or C > 16:
-        return True, gcd(C, 16 // p.dtype.itemsize)
-    return False, min(4, power_above(W)) if C == 1 else 1
+        return True, gcd(C, 16 // p.dtype.itemsize, CHANNEL_LANES)
+    if C > 1:
+        return False, 1
+    # A lane for each cell of a stride: the compiler then knows which taps each can be.
+    lanes = PLANE_LANES * (stride if backward and stride in (2, 4) else 1)
+    return False, lanes if W % lanes == 0 else lanes // PLANE_LANES
 
 
 def _rows(p: Problem, H: int, backward: bool, channels: bool) -> int:
-    """Neighbouring rows share loads where their windows overlap."""
-    h = p.pool.h
-    if p.pool.taps > 27 or H == 1:
-        return 1
-    if backward and h.stride > 1:
-        return h.stride if h.stride <= 4 else 1
-    return 2 if p.target.cpu or h.stride > 1 else 4
+    """Rows below one another share loads where their windows overlap, and share the set-up."""
+    stride = p.pool.h.stride
+    most = CPU_ROWS if p.target.cpu else CHANNEL_ROWS if channels else PLANE_ROWS
+    most = min(most, 2 * MOST_UNROLLED_TAPS // _visits(p.pool, backward))
+    unit = stride if backward and stride <= most else 1
+    choices = range(unit, most + 1, unit)
+    return min(choices, key=lambda rows: ceil_div(H, rows) * (rows + 2))
 
 
-def _built_in(p: Problem, backward: bool, channels: bool) -> dict[str, Any]:
+def _close(p: Problem, backward: bool) -> int:
+    """How many vectors hold the cells that the lanes want for one tap, if a CPU should load them."""
     pool = p.pool
-    named = zip("dhw", pool.axes, strict=True)
-    shape = [f"BUILT_IN(g.{n}, {a.kernel}, {a.stride}, {a.dilation}, {a.before})" for n, a in named]
-    shape += [f"g.count_padding = {pool.count_padding:d}", f"g.clamp_edges = {pool.clamp_edges:d}"]
-    if pool.d == Axis():
-        shape.append("g.d.size = g.d.out = 1, g.d.after = 0")
-    if not channels:
-        shape.append(f"g.C = {pool.C}")
-    flags: dict[str, Any] = {"SHAPE": ", ".join(shape)}
-    if p.target.cpu and not (channels or p.padded or pool.clamp_edges):
-        if pool.w.stride == 1:
-            flags["CLOSE"] = 1
-        elif pool.C == 1 and (backward or pool.w.stride == 2):
-            flags["CLOSE"] = 1 if backward else 2
-    return flags
+    if not p.target.cpu or p.padded or pool.clamp_edges:
+        return 0
+    if pool.w.stride == 1 or (pool.C == 1 and backward):
+        return 1
+    return 2 if pool.C == 1 and pool.w.stride == 2 else 0

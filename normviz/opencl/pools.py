@@ -8,10 +8,9 @@ from normviz.geometry.sets import Sets
 from normviz.geometry.storage import Array, DType, Rows, compute_type
 from normviz.geometry.windows import Pool
 from normviz.opencl import build, pool_plans, strips
-from normviz.opencl.norm_plans import Step
 from normviz.opencl.pool_plans import Problem
 from normviz.opencl.runtime import Job
-from normviz.opencl.strips import Load, Map, ceil_div
+from normviz.opencl.strips import Load, Map, Step, View, ceil_div
 
 WINNERS_SHARE = 0.09  # of the input's bytes, at most, for a large tensor's winners
 
@@ -59,11 +58,11 @@ def _problem(job: Job, pool: Pool, x: Rows) -> Problem:
 
 def _slab(p: Problem) -> int:
     """How many planes to take at a time, so that their winners need little memory."""
-    if p.cells < p.target.large:
-        return p.pool.P
-    needed = p.pool.P * p.outputs_per_plane * p.winner_type.itemsize
-    slabs = ceil_div(needed, int(WINNERS_SHARE * p.cells * p.dtype.itemsize) + 1)
-    return max(p.pool.P // slabs, 1)
+    # On a GPU, a launch for fewer winners than these would cost more than it works.
+    least = p.target.large // 8 if p.target.cpu else 64 * p.target.large
+    room = max(int(WINNERS_SHARE * p.cells * p.dtype.itemsize), least)
+    most = max(room // (p.outputs_per_plane * p.winner_type.itemsize), 1)
+    return ceil_div(p.pool.P, ceil_div(p.pool.P, most))
 
 
 def _planes(pool: Pool) -> Sets:
@@ -75,12 +74,14 @@ def _planes(pool: Pool) -> Sets:
 @lru_cache(maxsize=1024)
 def _plane_step(p: Problem, kernel: str, sets: Sets, y_type: DType) -> Step:
     """If this leaves pieces, they are stored in the compute type rather than `y_type`."""
-    plan = strips.plan(strips.best_view(sets), Load(p.dtype.itemsize, p.padded), p.target)
-    cut = plan.pieces > 1 and kernel == "pool_plane"
-    flags = build.type_flags(p.dtype, compute_type(p.dtype) if cut else y_type)
+    view, pooling, flags = strips.best_view(sets), kernel == "pool_plane", {}
+    if not pooling and not p.target.cpu and view.run % 4:
+        view, flags = View(1, 1, view.cells, view.cells), {"STATS": "ANY"}
+    plan = strips.plan(view, Load(p.dtype.itemsize, p.padded, sums_only=pooling), p.target)
+    cut = plan.pieces > 1 and pooling
+    flags |= build.type_flags(p.dtype, compute_type(p.dtype) if cut else y_type)
     flags |= {"IDX": p.index_type, "PADDED": p.padded, "MAXIMUM": p.pool.maximum}
-    argument = plan.argument(p.index_type, Map(), strips.set_map(sets))
-    return Step(plan.launch("pool_plane.cl", kernel, flags), argument, plan)
+    return plan.step("pool_plane.cl", kernel, flags, (Map(), strips.set_map(sets)))
 
 
 def _pool_planes(job: Job, p: Problem, source: tuple[Any, bytes], y: Any) -> None:

@@ -8,7 +8,9 @@ from functools import cache
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyopencl as cl
+from numpy.lib.stride_tricks import sliding_window_view
 
 from normviz.errors import DeviceError, InputError
 from normviz.geometry import storage
@@ -29,7 +31,7 @@ class Target(NamedTuple):
     local_bytes: int
     units: int
     fp64: bool
-    shuffles: bool  # kernels/shuffle.cl builds here
+    nvidia: bool  # the assembly of kernels/nvidia.cl builds here
     # From this many cells on, shapes are built into the kernels. Below it they are only
     # arguments, so that a page's sliders never wait for the compiler.
     large: int = 2**20
@@ -65,7 +67,7 @@ class Runtime:
             local_bytes=self.handle.local_mem_size,
             units=self.handle.max_compute_units,
             fp64=device.fp64,
-            shuffles=self.nvidia and self.handle.compute_capability_major_nv >= 7,
+            nvidia=self.nvidia and self.handle.compute_capability_major_nv >= 8,
         )
         self.programs: dict[tuple[str, Flags], cl.Program] = {}
         self.kernels: dict[tuple[str, Flags], cl.Kernel] = {}
@@ -73,8 +75,11 @@ class Runtime:
     def compile(self, launch: Launch) -> cl.Kernel:
         key = launch.file, launch.flags
         if key not in self.programs:
+            source = build.source(*key)
+            if self.device.platform == "Oclgrind":  # it cannot run the notes that inlining leaves
+                source = source.replace("always_inline", "noinline")
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                self.programs[key] = cl.Program(self.context, build.source(*key)).build(["-w"])
+                self.programs[key] = cl.Program(self.context, source).build(["-w"])
         kernel = cl.Kernel(self.programs[key], launch.kernel)
         allowed = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.handle)
         # NVIDIA answers 256 for every kernel, yet runs the size that a kernel was built for.
@@ -189,31 +194,29 @@ class Job:
 
     def _download(self, buffer: cl.Buffer, rows: Rows) -> cl.Event:
         """Into an array that a CPU device already wrote, this only waits."""
-        queue, host, size = self.runtime.queue, rows.cells.view("u1"), rows.cells.itemsize
+        queue, host = self.runtime.queue, rows.cells.view("u1")
         if rows.dense:
             return cl.enqueue_copy(queue, host, buffer, is_blocking=False)
         if self.target.cpu:
             mapped, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, host.shape, "u1")
             return mapped.base.release(queue)  # type: ignore[union-attr,no-any-return]
-        count = (rows.cells.size - rows.width) // rows.pitch + 1
-        return cl.enqueue_copy(  # row by row: the padding may be someone else's data
-            queue,
-            host,
-            buffer,
-            buffer_origin=(0, 0),
-            host_origin=(0, 0),
-            region=(rows.width * size, count),
-            buffer_pitches=(rows.pitch * size,),
-            host_pitches=(rows.pitch * size,),
-        )
+        landed = np.empty_like(rows.cells)  # the padding in the array may be someone else's data
+        copied = cl.enqueue_copy(queue, landed.view("u1"), buffer)
+        without_padding(rows.cells, rows)[...] = without_padding(landed, rows)
+        return copied
 
     def repeat(self, evict: Callable[[], object]) -> None:
         """Time the launches again. They queue up behind `evict`, so the host adds no gaps."""
         for _ in range(self.record.repeats):
-            evict()
+            for _ in range(1 if self.target.cpu else 4 + 2 * len(self.launches)):
+                evict()
             events = self.enqueue()
             self.runtime.queue.finish()
             self.record.repeated.append(seconds(events[0], events[-1]))
+
+
+def without_padding(cells: Array, rows: Rows) -> Array:
+    return sliding_window_view(cells, rows.width, writeable=True)[:: rows.pitch]
 
 
 def seconds(first: cl.Event, last: cl.Event) -> float:

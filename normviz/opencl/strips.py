@@ -1,6 +1,6 @@
 """Launch plans for kernels/strip.cl: a pure function of the problem and the device."""
 
-from math import gcd
+from math import gcd, log2
 from typing import Any, NamedTuple
 
 from normviz.geometry.sets import Method, Sets
@@ -8,8 +8,10 @@ from normviz.opencl import build
 from normviz.opencl.runtime import Launch, Target
 
 # A GPU item holds about this many vectors, and never more than MOST_HELD.
-HELD, MOST_HELD = 4, 8
+HELD, MOST_HELD = 4, 10
 GROUP = 256
+STREAM_GROUPS = 8  # per compute unit, where items only sum and need to hold nothing
+COLUMN_BYTES = 128  # that a work-group reads side by side, if it holds whole columns
 # A CPU item takes a chunk that stays in its cache between passes.
 CPU_LANES, CPU_CHUNK_CELLS, CPU_CHUNK_ROWS = 16, 32768, 128
 
@@ -28,7 +30,7 @@ def weight_map(s: Sets) -> Map:
 
 
 def set_map(s: Sets) -> Map:
-    return Map(s.R1 * s.B * s.R2, s.A, s.R2, s.B)
+    return Map(s.R2, s.number) if s.R1 == 1 else Map(s.R1 * s.B * s.R2, s.A, s.R2, s.B)
 
 
 class View(NamedTuple):
@@ -64,7 +66,9 @@ def column_view(s: Sets, may_repeat: bool = True) -> View:
     width, repeats = s.B * s.R2, 1
     if may_repeat and width < 16 and s.R1 >= 4096:
         fitting = (m for m in range(1, 256 // width) if s.R1 % m == 0)
-        repeats = max(fitting, key=lambda m: (gcd(m * width, 16), m))
+        repeats = max(
+            fitting, key=lambda m: (gcd(m * width, 64), -m if m * width >= 32 else m - 256)
+        )
     return View(s.A, s.R1 // repeats, width * repeats, 0, repeats)
 
 
@@ -86,6 +90,8 @@ class Strips(NamedTuple):
     chunk_vectors: int = 0  # 0 leaves the strips whole
     summation: str = "serial"
     rounds: int = 1
+    built_in: bool = False  # is the plan compiled into the kernel?
+    nvidia: bool = False
 
     @property
     def run_vectors(self) -> int:
@@ -120,19 +126,25 @@ class Strips(NamedTuple):
     def sums(self) -> int:
         return self.view.A * self.view.sums_across
 
-    def argument(self, index_type: str, weight_of: Map, set_of: Map) -> bytes:
+    def fields(self, weight_of: Map, set_of: Map) -> list[Any]:
         """The Plan struct."""
         v, by = self.view, build.divisor
-        return build.struct(
-            index_type,
+        return [
             *(v.A, v.runs, v.width, v.run or self.lanes),
             *(*by(self.across), *by(self.run_vectors), *by(self.chunks)),
             *(min(self.chunk_vectors or self.vectors, self.vectors), self.rounds),
             *(*by(v.sums_across), v.repeats),
             *(part for length in (*weight_of, *set_of) for part in by(length)),
-        )
+        ]
 
-    def launch(self, file: str, kernel: str, flags: dict[str, Any]) -> Launch:
+    @property
+    def full(self) -> bool:
+        turns, strips = self.team * self.held, self.count * self.chunks
+        return bool(turns) and not (self.vectors % turns or strips % (self.teams * self.rounds))
+
+    def step(self, file: str, kernel: str, flags: dict[str, Any], maps: tuple[Map, Map]) -> "Step":
+        fields = self.fields(*maps)
+        argument = build.struct(flags["IDX"], *fields)
         own = {
             "V": self.lanes,
             "ALIGNED": self.aligned,
@@ -143,8 +155,16 @@ class Strips(NamedTuple):
             "HELD": self.held,
             "SUMMATION": self.summation.upper(),
             "FIRST_GAP": power_above(self.team) // 2,
+            "NVIDIA": self.nvidia,
         }
-        return Launch(file, kernel, build.frozen(own | flags), self.groups, self.team * self.teams)
+        if self.built_in:  # but for the fields that change with the batch
+            fields[0], fields[14] = "p.A", "p.rounds"
+            fields[-9:-6] = (f"p.set_of.outers.{part}" for part in ("by", "magic", "shift"))
+            own |= {"BUILT_IN_PLAN": f"(Plan){build.c_list(fields)}", "FULL": self.full}
+        size = self.team * self.teams
+        return Step(
+            Launch(file, kernel, build.frozen(own | flags), self.groups, size), argument, self
+        )
 
     def describe(self) -> str:
         strip = f"{self.lanes} neighbouring columns" if self.view.columns else "a set"
@@ -152,6 +172,12 @@ class Strips(NamedTuple):
         who = f"A team of {self.team} items" if self.team > 1 else "One item"
         how = f", {self.lanes} cells at a time" if self.lanes > 1 and not self.view.columns else ""
         return f"{who} takes {share}{how}; {self.groups:,} work-groups in all."
+
+
+class Step(NamedTuple):
+    launch: Launch
+    plan: bytes  # the kernel's first argument
+    strips: Strips
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -173,7 +199,8 @@ class Load(NamedTuple):
     padded: bool = False
     tensors: int = 1  # how many an item holds at once
     whole: bool = False  # is it worth large teams to leave the strips uncut?
-    unit: int = 0  # vectors must also divide this
+    sums_only: bool = False  # nothing is written per cell, so nothing needs holding
+    lanes: int = 8  # at most
 
 
 def plan(view: View, load: Load, target: Target) -> Strips:
@@ -181,16 +208,16 @@ def plan(view: View, load: Load, target: Target) -> Strips:
         return _cpu_plan(view, load, target)
     if view.cells < target.large or load.padded:
         return _small_gpu_plan(view, load, target)
-    length = gcd(view.run or view.width, load.unit)
-    strips = Strips(view, gcd(length, 16 // load.itemsize), aligned=True)
+    lanes = gcd(view.run or view.width, 16 // load.itemsize, load.lanes)
+    strips = Strips(view, lanes, aligned=True, built_in=True)
     sized = _gpu_columns if view.columns else _gpu_rows
     return with_summation(sized(strips, load, target), load, target)
 
 
 def with_summation(strips: Strips, load: Load, target: Target) -> Strips:
-    whole_warps = strips.team * strips.teams % 32 == 0
-    shuffles = target.shuffles and load.itemsize <= 4 and whole_warps
-    return strips._replace(summation="shuffle" if shuffles else "sequential")
+    nvidia = target.nvidia and load.itemsize <= 4
+    warps = strips.team * strips.teams % 32 == 0 and not strips.view.columns
+    return strips._replace(summation="shuffle" if nvidia and warps else "sequential", nvidia=nvidia)
 
 
 def _cpu_plan(view: View, load: Load, target: Target) -> Strips:
@@ -220,35 +247,54 @@ def _small_gpu_plan(view: View, load: Load, target: Target) -> Strips:
     return with_summation(strips, load, target)
 
 
-def _most_held(strips: Strips, load: Load) -> int:
-    narrow = strips.lanes * load.itemsize < 16
-    return max(MOST_HELD * (2 if narrow else 1) // load.tensors, 2)
+def _held(strips: Strips, load: Load) -> tuple[int, int]:
+    """How many vectors an item should hold, and how many it can."""
+    more = 2 if strips.lanes * load.itemsize < 16 else 1
+    most = max(MOST_HELD * more // load.tensors // (2 if strips.lanes > 4 else 1), 2)
+    return min(HELD * more, most), most
 
 
 def _gpu_rows(strips: Strips, load: Load, target: Target) -> Strips:
-    limit, most = _group_limit(strips, load, target), _most_held(strips, load)
-    group = min(GROUP, limit)
-    wanted = min(most, HELD * (2 if strips.lanes * load.itemsize < 16 else 1))
-    team = min(power_above(ceil_div(strips.vectors, wanted)), limit)
-    held = ceil_div(strips.vectors, team)
-    if team <= group or (load.whole and held <= most and strips.count >= target.units // 2):
-        if held <= most:
-            return strips._replace(team=team, teams=max(group // team, 1), held=held)
-    return strips._replace(team=group, held=wanted, chunk_vectors=group * wanted)
+    limit, (wanted, most) = _group_limit(strips, load, target), _held(strips, load)
+    group, vectors = min(GROUP, limit), strips.vectors
+    # A team is part of a warp of 32 items, or whole warps. Prefer one that leaves none idle.
+    sizes = [
+        t for t in (1, 2, 4, 8, 16, *range(32, 1025, 32)) if t <= limit and t * most >= vectors
+    ]
+    team = min(sizes, key=lambda t: _cost(t, vectors, wanted), default=0)
+    if 0 < team <= group or (team and load.whole and strips.count >= target.units // 2):
+        return strips._replace(team=team, teams=max(group // team, 1), held=ceil_div(vectors, team))
+    strips = strips._replace(team=group, held=wanted, chunk_vectors=group * wanted)
+    return _streamed(strips, target) if load.sums_only else strips
+
+
+def _cost(team: int, vectors: int, wanted: int) -> float:
+    """Idle turns cost most. Then come barriers, huge teams, and holding too much or too little."""
+    held = ceil_div(vectors, team)
+    awkward = (team > 32) + team / 256 + abs(log2(held / wanted))
+    return team * held / vectors + 0.1 * awkward
 
 
 def _gpu_columns(strips: Strips, load: Load, target: Target) -> Strips:
-    limit, most = _group_limit(strips, load, target), _most_held(strips, load)
+    limit, (wanted, most) = _group_limit(strips, load, target), _held(strips, load)
     group, vector_bytes = min(GROUP, limit), strips.lanes * load.itemsize
     team = power_above(ceil_div(strips.vectors, most))
-    # Memory is read 32 bytes at a time, so that many columns must be taken together.
-    teams = max(group // team, 32 // vector_bytes)
-    if load.whole and team * teams <= limit and strips.count // teams >= target.units // 2:
+    teams = max(group // team, min(COLUMN_BYTES // vector_bytes, power_above(strips.across)))
+    enough = strips.count // teams >= target.units // 2
+    if team * teams <= group or (load.whole and team * teams <= limit and enough):
         return strips._replace(team=team, teams=teams, held=ceil_div(strips.vectors, team))
-    teams = min(128 // vector_bytes, power_above(strips.across), group)
-    team = min(team, group // teams)
-    held = min(most, ceil_div(strips.vectors, team))
-    return strips._replace(team=team, teams=group // team, held=held, chunk_vectors=team * held)
+    teams = min(256 // vector_bytes, gcd(strips.across, 64) * 4, power_above(strips.across), group)
+    team = group // teams
+    strips = strips._replace(team=team, teams=teams, held=wanted, chunk_vectors=team * wanted)
+    return _streamed(strips, target) if load.sums_only else strips
+
+
+def _streamed(strips: Strips, target: Target) -> Strips:
+    """Longer chunks leave fewer pieces to merge, as long as the device stays full."""
+    turns = strips.groups * strips.held // (STREAM_GROUPS * target.units)
+    chunk = strips.team * min(max(turns, 4), 128)
+    even = ceil_div(ceil_div(strips.vectors, ceil_div(strips.vectors, chunk)), strips.team)
+    return strips._replace(held=0, chunk_vectors=even * strips.team)
 
 
 def lesson_plan(sets: Sets, method: Method, target: Target) -> Strips:

@@ -4,8 +4,8 @@ import numpy as np
 
 from normviz.errors import InputError
 from normviz.geometry.record import Stage
-from normviz.opencl.norm_plans import Step
 from normviz.opencl.runtime import Job
+from normviz.opencl.strips import Step
 
 # In the order of the enum in trace.cl.
 QUANTITIES = ("x", "x²", "x − mean", "(x − mean)²", "share of the mean", "share of M2")

@@ -149,7 +149,7 @@ def test_mnn_borders(backend):
 def test_onednn_keeps_the_mean_in_the_gradient_of_rms_norm(backend):
     x, dy = np.array([[1, 2, 3], [1, 0, 0]], np.float32)
     dx = PRESETS["onednn"].apply(RMSNorm()).backward(x=x, dy=dy, backend=backend)["dx"]
-    assert dx == pytest.approx([0.276, -0.220, -0.254], abs=5e-4)
+    assert dx == pytest.approx([0.2755, -0.2204, -0.2535], abs=5e-5)
 
 
 def test_onednn_loses_digits_by_centring_late(backend):

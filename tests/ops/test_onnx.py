@@ -1,6 +1,8 @@
 """ONNX's own node tests, built from the installed package."""
 
+import re
 from importlib import import_module
+from pkgutil import iter_modules
 
 import numpy as np
 import pytest
@@ -10,19 +12,19 @@ from tests.support import need_module
 
 onnx = need_module("onnx")
 
-MODULES = (
-    *("layernormalization", "rmsnormalization", "instancenorm", "groupnormalization", "batchnorm"),
-    *("maxpool", "averagepool", "globalaveragepool", "globalmaxpool"),
-)
+NODES = {f"{kind}Normalization" for kind in ("Layer", "RMS", "Instance", "Group", "Batch")}
+NODES |= {"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"}
 # Its expected values count the cells that hang over the padding. ONNX Runtime and PyTorch do not.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
 def node_tests():
     """Importing a module builds its cases. The "expanded" ones spell an op out in other ops."""
-    for module in MODULES:
-        import_module(f"onnx.backend.test.case.node.{module}")
-    cases = import_module("onnx.backend.test.case.node")._NodeTestCases
+    package = import_module("onnx.backend.test.case.node")
+    for module in iter_modules(package.__path__):
+        if re.search("norm(alization)?$|pool$", module.name):
+            import_module(f"{package.__name__}.{module.name}")
+    cases = [c for c in package._NodeTestCases if c.model.graph.node[0].op_type in NODES]
     return [c for c in cases if "expanded" not in c.name and "uint8" not in c.name]
 
 
@@ -73,7 +75,7 @@ def run(node, inputs, backend):
 
 
 def test_every_op_has_cases():
-    assert len({case.model.graph.node[0].op_type for case in CASES}) == len(MODULES)
+    assert {case.model.graph.node[0].op_type for case in CASES} == NODES
     assert DISPUTED in {case.name for case in CASES}
 
 

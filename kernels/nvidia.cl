@@ -1,0 +1,32 @@
+// Three instructions that NVIDIA's OpenCL offers only as assembly. The host sets NVIDIA for
+// float sums on its GPUs from 2020 on. Each has a portable stand-in, used everywhere else.
+
+#if NVIDIA
+// The value that the item `gap` places away in this warp holds. See shuffle.cl.
+INLINE float from_item(float mine, int gap) {
+    float theirs;
+    asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(theirs) : "f"(mine), "r"(gap));
+    return theirs;
+}
+#endif
+
+// The maximum, with NaN winning, which fmax would not allow.
+#define LARGER(a, b) ((b) > (a) || (b) != (b) ? (b) : (a))
+
+INLINE sums larger_lanes(sums a, sums b) {
+#if NVIDIA
+    EACH_LANE(j) asm("max.NaN.f32 %0, %0, %1;" : "+f"(LANE(float, a, j)) : "f"(LANE(float, b, j)));
+    return a;
+#else
+    return LARGER(a, b);
+#endif
+}
+
+// Start bringing memory into the cache, for a load that comes later.
+INLINE void fetch_ahead(global const CELL_BITS *p) {
+#if NVIDIA
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(p));
+#else
+    prefetch(p, V);
+#endif
+}
