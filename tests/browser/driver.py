@@ -19,6 +19,17 @@ new MutationObserver((changes) => {
   window.runs += changes.filter((c) => c.oldValue === "running").length;
 }).observe(document, {
   subtree: true, attributeFilter: ["data-test-script-state"], attributeOldValue: true});
+// A run can be so brief that React never shows it. Its last message ends in script_finished.
+window.WebSocket = class extends WebSocket {
+  constructor(...given) {
+    super(...given);
+    this.addEventListener("message", ({ data }) => {
+      const [tag, status] = new Uint8Array(data).slice(-2), runs = window.runs;
+      if (data.byteLength < 200 && tag === 0x30 && status === 3)
+        setTimeout(() => (window.runs += window.runs === runs), 300);
+    });
+  }
+};
 addEventListener("securitypolicyviolation", (e) => { throw Error(`asked for ${e.blockedURI}`) });
 """
 SETTLED = """(runs) => window.runs > runs
