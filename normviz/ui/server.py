@@ -3,7 +3,7 @@
 import threading
 import tomllib
 import webbrowser
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -17,7 +17,9 @@ from streamlit import net_util
 from streamlit.web.server.starlette.starlette_websocket import is_host_allowed
 
 from normviz.paths import ROOT
+from normviz.ui import host, owner
 
+LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 CONFIG = ROOT / ".streamlit" / "config.toml"
 # The browser may load nothing from any other host, whatever a page or a user's text asks for.
 POLICY = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
@@ -47,8 +49,8 @@ class OwnPagesOnly:
 
     @staticmethod
     def allows(headers: Headers) -> bool:
-        host, origin = headers.get("host"), headers.get("origin")
-        return is_host_allowed(host) and (origin is None or origin.partition("://")[2] == host)
+        name, origin = headers.get("host"), headers.get("origin")
+        return is_host_allowed(name) and (origin is None or origin.partition("://")[2] == name)
 
 
 async def _with_policy(send: Send, message: Message) -> None:
@@ -57,12 +59,20 @@ async def _with_policy(send: Send, message: Message) -> None:
     await send(message)
 
 
-MIDDLEWARE = [Middleware(OwnPagesOnly)]
+MIDDLEWARE = [Middleware(OwnPagesOnly), Middleware(owner.SecretToCookie)]
 
 
 @asynccontextmanager
 async def lifespan(app: Any) -> AsyncIterator[None]:
+    """The start of `streamlit run app.py`."""
     threading.Thread(target=_warm_up, daemon=True).start()
+    names = set(st.get_option("server.allowedHosts"))
+    if not names or names - LOOPBACK:
+        from normviz.ui.sharing import SharedHost
+
+        host.current = SharedHost()  # it was set up for others to reach
+    link = owner.link(f"http://127.0.0.1:{st.get_option('server.port')}/lab")
+    print(f"To run your own kernels in the Lab, open {link}", flush=True)
     yield
 
 
@@ -93,6 +103,7 @@ def serve(
     open_browser: bool = True,
     *,
     options: Mapping[str, Any] = {},
+    middleware: Sequence[Middleware] = (),
     on_ready: Callable[[int], None] | None = None,
 ) -> None:
     """Run the app until it is interrupted. With no port, take the first free one from 8501.
@@ -103,19 +114,22 @@ def serve(
     from normviz.ui import site
 
     def announce(port: int) -> None:
-        address = f"http://127.0.0.1:{port}"
-        print(f"normviz is running at {address}\nPress Ctrl+C to stop it.", flush=True)
+        address = f"http://127.0.0.1:{port}/"
+        print(f"normviz is running at {owner.link(address)}")
+        print("That link lets you run code in the Lab, so keep it to yourself.")
+        print("Press Ctrl+C to stop it.", flush=True)
         if open_browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            link = owner.single_use_link(address)
+            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
     @asynccontextmanager
     async def started(app: Any) -> AsyncIterator[None]:
-        async with lifespan(app):
-            (on_ready or announce)(st.get_option("server.port"))
-            yield
+        threading.Thread(target=_warm_up, daemon=True).start()
+        (on_ready or announce)(st.get_option("server.port"))
+        yield
 
     quiet = {"server.headless": True, "logger.hideWelcomeMessage": True, "logger.level": "warning"}
     chosen = {} if port is None else {"server.port": port}
-    app = st.App(site.main, middleware=MIDDLEWARE, lifespan=started)
+    app = st.App(site.main, middleware=[*MIDDLEWARE, *middleware], lifespan=started)
     with suppress(KeyboardInterrupt):
         app.run(config=settings() | quiet | chosen | dict(options))

@@ -1,0 +1,89 @@
+"""A port's cells beside the right ones, and a learner's local memory barrier by barrier."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from normviz.figures import palette
+from normviz.figures.base import Figure
+from normviz.figures.board import Board, View
+from normviz.figures.numbers import count, number
+from normviz.figures.planes import pictures
+from normviz.geometry.storage import Array
+from normviz.lab.memory import Snapshot, unwritten
+from normviz.verification import Check
+
+ERROR_MAP = "Error map (error ÷ tolerance)"
+MOST_ROWS, MOST_COLUMNS = 6, 16  # beyond these, numbers give way to colours
+
+
+def as_rows(values: Array) -> Array:
+    """One row for each row of the last axis; a single column is laid on its side."""
+    with np.errstate(invalid="ignore"):  # an unwritten cell is a signalling NaN
+        rows = np.asarray(values, np.float64).reshape(-1, (1, *values.shape)[-1])
+    return rows.T if rows.shape[1] == 1 else rows
+
+
+def printable(check: Check) -> bool:
+    rows, columns = as_rows(check.expected).shape
+    return check.shape_ok and rows <= MOST_ROWS and columns <= MOST_COLUMNS
+
+
+def comparison(check: Check, inputs: dict[str, Array], whose: str) -> Board:
+    """The inputs that are small enough, then the output, the reference and the error map."""
+    board, got, expected = Board(), as_rows(check.got), as_rows(check.expected)
+    bad, used = as_rows(check.bad) > 0, as_rows(check.used)
+    for name, array in inputs.items():
+        if len(rows := as_rows(array)) <= MOST_ROWS and rows.shape[1] <= 2 * MOST_COLUMNS:
+            board.grid(name, rows)
+    never = as_rows(unwritten(check.got)) > 0
+    scale = palette.signed(expected)
+    grids = [
+        board.grid(
+            f"{whose} {check.name}", got, scale, marked=bad & ~never, blank=never, below=True
+        ),
+        board.grid(f"The right {check.name}", expected, scale),
+    ]
+    if not check.ok:
+        grids.append(board.grid(ERROR_MAP, used, palette.ERROR, text=np.where(bad, "✗", "")))
+    tolerance = as_rows(check.tolerance)
+    for flat, at in enumerate(np.ndindex(got.shape)):
+        index = [int(i) for i in np.unravel_index(flat, check.expected.shape)]
+        found = "was **never written**" if never[at] else f"is **{number(got[at], 7)}**"
+        should = "It should be" if bad[at] else "That is right:"
+        margin = f" ± {number(tolerance[at], 2)}" if tolerance[at] else ""
+        text = f"{check.name}{index} {found}. {should} {number(expected[at], 7)}{margin}."
+        cells = [grid[at] for grid in grids]
+        board.point(cells, View(text, strong=cells))
+    board.start(cell=grids[0].flat[np.ravel_multi_index(check.worst, check.expected.shape)])
+    return board
+
+
+def error_map(check: Check, height: int = 200) -> Figure:
+    return pictures({ERROR_MAP: as_rows(check.used)}, palette.ERROR, height=height)
+
+
+def local_memory(snapshots: Sequence[Snapshot], source: str) -> Board:
+    """One row for each barrier. Only what was recorded: the values, and which of them changed."""
+    values = np.stack([snapshot.values for snapshot in snapshots])
+    blank = np.stack([snapshot.unwritten for snapshot in snapshots])
+    bits = values.view(np.uint32)
+    changed = np.vstack([~blank[:1], bits[1:] != bits[:-1]])
+    if len(values) > 1 and not snapshots[-1].line and not changed[-1].any():
+        snapshots, values, blank = snapshots[:-1], values[:-1], blank[:-1]
+    board, items = Board(), [str(item) for item in range(values.shape[1])]
+    labels = [f"line {snapshot.line}" if snapshot.line else "at the end" for snapshot in snapshots]
+    with np.errstate(invalid="ignore"):
+        ids = board.grid("slots", values, across=items, down=labels, blank=blank)
+    board.listing("Your kernel, as it ran", source.splitlines())
+    for row, snapshot in enumerate(snapshots):
+        when = f"After the barrier on line {snapshot.line}" if snapshot.line else "At the end"
+        what = f"{count(int(changed[row].sum()), 'slot')} changed."
+        what += f" {count(int(blank[row].sum()), 'slot')} never written." * bool(blank[row].any())
+        strong, line = ids[row][changed[row]], snapshot.line or None
+        board.frame(View(f"**{when}:** {what}", strong=strong, hidden=ids[row + 1 :], line=line))
+        for slot, cell in enumerate(ids[row]):
+            held = "nothing yet" if blank[row, slot] else number(values[row, slot], 7)
+            board.point(cell, View(f"**{when}**, slots[{slot}] held {held}.", line=line))
+    board.start(frame=-1)
+    return board
