@@ -6,7 +6,7 @@ from normviz.figures.board import Board, View
 from normviz.figures.charts import bars, histograms, lines
 from normviz.figures.numbers import count, minus, number
 from normviz.figures.palette import ERROR, PHOTO, Scale, grey, signed
-from normviz.figures.planes import as_photo, pictures, shrink, thumbnail
+from normviz.figures.planes import pictures, shrink, thumbnail
 
 __all__ = [
     "ERROR",
@@ -14,7 +14,6 @@ __all__ = [
     "Board",
     "Scale",
     "View",
-    "as_photo",
     "bars",
     "count",
     "figure",

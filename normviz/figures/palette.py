@@ -69,7 +69,7 @@ def extent(*arrays: Array) -> tuple[float, float]:
 
 def signed(*arrays: Array, label: str = "", limit: float | None = None) -> Scale:
     """Blue below zero and orange above, wide enough for all the arrays or up to `limit`."""
-    limit = limit or max(map(abs, extent(*arrays))) or 1.0
+    limit = max(limit or max(map(abs, extent(*arrays))) or 1.0, 1e-300)
     return Scale("signed", -limit, limit, label)
 
 

@@ -21,24 +21,27 @@ def blocks(plane: Array, most: int) -> tuple[Array, int, int]:
     """The last two axes cut into at most `most` × `most` blocks, each along a new last axis."""
     *lead, H, W = plane.shape
     dy, dx = -(-H // most), -(-W // most)
-    padded = np.pad(plane, [(0, 0)] * len(lead) + [(0, -H % dy), (0, -W % dx)], "edge")
+    padded = np.pad(plane, [(0, 0)] * len(lead) + [(0, -H % dy), (0, -W % dx)])
     cut = padded.reshape(*lead, -(-H // dy), dy, -(-W // dx), dx).swapaxes(-2, -3)
     return cut.reshape(*cut.shape[:-2], dy * dx), dy, dx
 
 
 def shrink(plane: Array, most: int = MOST) -> Array:
-    """Keep the cell of each block that lies farthest from 0. NaN wins, so it cannot vanish."""
+    """Keep the cell of each block that stands out most. NaN and infinity always win."""
     if max(plane.shape[-2:]) <= most:
         return plane
-    cut = blocks(plane, most)[0]
-    return np.take_along_axis(cut, np.abs(cut).argmax(-1)[..., None], -1)[..., 0]
-
-
-def as_photo(x: Array, stretch: bool = False) -> Array:
-    """The first image of (N, C, H, W): in colour if C is 3, else its first channel."""
-    planes: Array = x[0] if x.shape[1] == 3 else x[0, 0]
-    low, high = np.nanpercentile(planes[..., ::4, ::4], [0.5, 99.5]) if stretch else (0, 1)
-    return (planes - np.float32(low)) / np.float32(high - low or 1)
+    cut, real = (
+        blocks(plane + np.float32(0), most)[0],
+        blocks(np.ones(plane.shape[-2:], bool), most)[0],
+    )
+    finite = np.isfinite(cut)
+    with np.errstate(all="ignore"):
+        usual = cut.sum(-1, keepdims=True, where=finite) / real.sum(
+            -1, keepdims=True, dtype=cut.dtype
+        )
+        usual += (usual.mean() - usual) / 16  # of two cells, keep the one less like the plane
+        score = np.where(finite, np.minimum(abs(cut - usual), np.finfo(cut.dtype).max), np.inf)
+    return np.take_along_axis(cut, np.where(real, score, -1).argmax(-1)[..., None], -1)[..., 0]
 
 
 def pictures(
@@ -88,7 +91,10 @@ def _traces(values: Array, scale: Scale, bad: Array) -> list[Spec]:
     H, W = values.shape[-2:]
     dy, dx = -(-H // MOST), -(-W // MOST)
     place = {"x0": (dx - 1) / 2, "dx": dx, "y0": (dy - 1) / 2, "dy": dy}
-    source = _encode(scale.levels(shrink(values)), scale)
+    levels = scale.levels(shrink(values))
+    if bad.any():
+        levels[blocks(bad, MOST)[0].any(-1)] = palette.LEVELS
+    source = _encode(levels, scale)
     traces: list[Spec] = [{"type": "image", "source": source, "hoverinfo": "skip"} | place]
     if values.ndim == 2 and values.size <= HOVER_CELLS:
         hover = "[%{y}, %{x}] = %{z:.6~g}<extra></extra>"

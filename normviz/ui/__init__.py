@@ -13,7 +13,7 @@ from normviz.ui.layout import (
     show_pictures,
 )
 from normviz.ui.page import Page
-from normviz.ui.panels import show_sources, show_times, show_verdict
+from normviz.ui.panels import show_results, show_sources, show_times, show_verdict
 from normviz.ui.questions import Question
 from normviz.ui.running import Both, Run, both, device, live, no_opencl, run
 from normviz.ui.text import plain
@@ -44,6 +44,7 @@ __all__ = [
     "show",
     "show_board",
     "show_pictures",
+    "show_results",
     "show_sources",
     "show_times",
     "show_verdict",

@@ -9,9 +9,10 @@ import streamlit as st
 
 from normviz.errors import InputError
 from normviz.geometry.storage import Shape
-from normviz.ops import PRESETS, Op, PoolOp
+from normviz.ops import PRESETS, Op
 from normviz.ops.fields import FLAG, from_text, to_text
 from normviz.ui.controls import choice, entry, toggle
+from normviz.ui.running import admit_windows
 
 # Offered in a field's menu if they fit the tensor. Any other value can be typed.
 SUGGESTED = {
@@ -58,7 +59,8 @@ def _edit_field(op: Op, f: Field[Any], shape: Shape) -> Op:
 
     def changed(text: str) -> Op:
         new = replace(op, **{f.name: from_text(text)})
-        new.output_shape(shape) if isinstance(new, PoolOp) else new.input_shapes(shape)
+        new.input_shapes(shape)
+        admit_windows(new, shape)
         return new
 
     def fits(text: str) -> bool:

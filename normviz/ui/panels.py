@@ -1,7 +1,9 @@
 """What every page shows of a run: the verdict, the source and the times."""
 
 from collections.abc import Sequence
+from itertools import islice
 
+import numpy as np
 import streamlit as st
 
 from normviz.figures import number
@@ -67,4 +69,15 @@ def show_times(pair: Both) -> None:
             for t in (r.compile, r.upload, r.kernel, r.download)
         )
         rows.append(f"| **{name}** | {where(run)} | {' | '.join(times)} |")
+    st.markdown("\n".join(rows))
+
+
+def show_results(pair: Both, name: str, cells: int = 3) -> None:
+    """The first cells of one output, to seven digits, from each backend and the reference."""
+    found = {backend: run.outputs[name] for backend, run in pair.runs.items()}
+    found["float64 reference"] = expected = pair.numba.verdict[name].expected
+    heads = [f"{name}{list(at)}" for at in islice(np.ndindex(expected.shape), cells)]
+    rows = [f"| | {' | '.join(heads)} |", "|-" + "|-:" * len(heads) + "|"]
+    for title, values in found.items():
+        rows.append(f"| **{title}** | {' | '.join(number(v, 7) for v in values.flat[:cells])} |")
     st.markdown("\n".join(rows))

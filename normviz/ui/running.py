@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ import streamlit as st
 
 from normviz.errors import DeviceError, InputError
 from normviz.geometry.record import Record
-from normviz.geometry.storage import Arrays
-from normviz.ops import Op
+from normviz.geometry.storage import Arrays, Shape
+from normviz.ops import Op, PoolOp
 from normviz.ui import host
 from normviz.ui.cache import P, T, cached
 from normviz.ui.text import plain
@@ -62,6 +63,8 @@ def run(
     inputs = {name: np.asarray(a) for name, a in arrays.items() if a is not None}
     for name, array in inputs.items():
         admit(name, array.size)
+    if "x" in inputs:
+        admit_windows(op, inputs["x"].shape)
     key = device().key if backend == "opencl" else None
     outputs, record = _call(op, backend, key, trace, fixed_stats, inputs)
     return Run(op, inputs, outputs, record, fixed_stats)
@@ -86,12 +89,21 @@ def live(function: Callable[P, T]) -> Callable[P, T]:
     return cached(with_notice)
 
 
-def admit(name: str, cells: int) -> None:
-    if cells > host.current.most_cells:
+def admit(name: str, cells: int, times: int = 1) -> None:
+    if cells > (most := times * host.current.most_cells):
         raise InputError(
-            f"{name} has {cells:,} cells, and a page takes up to {host.current.most_cells:,}. "
+            f"{name} has {cells:,} cells, and a page takes up to {most:,}. "
             "Use part of it, or run it with `normviz run`."
         )
+
+
+def admit_windows(op: Op, shape: Shape) -> None:
+    """The reference pads x and reads every window whole, which can dwarf x itself."""
+    if isinstance(op, PoolOp):
+        axes = op.axes(shape)
+        planes = prod(shape) // prod(a.size for a in axes)
+        admit("x with its padding", planes * prod(a.before + a.size + a.after for a in axes), 2)
+        admit("every window together", planes * prod(a.out * a.kernel for a in axes), 16)
 
 
 @cached

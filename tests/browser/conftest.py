@@ -8,36 +8,29 @@
 A test fails if the page shows a fault, throws, or asks for anything beyond its own server.
 """
 
-import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from .driver import App, Server
+from tests.browser.driver import App, Server
+from tests.support import need, need_module
 
 SERVE = "from normviz.ui.server import serve; serve(0, False)"
 
 
-def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"browser tests need {what}")
-
-
 @pytest.fixture(scope="session")
 def browser():
-    try:
-        from playwright.sync_api import Error, sync_playwright
-    except ImportError:
-        missing("Playwright")
-    with sync_playwright() as playwright:
+    api = need_module("playwright.sync_api")
+    with api.sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")
         try:
             chromium = playwright.chromium.launch(
                 executable_path=path or shutil.which("google-chrome")
             )
-        except Error:
-            missing("Chromium: install it, or run `playwright install chromium`")
+        except api.Error:
+            need(False, "Chromium: install it, or run `playwright install chromium`")
         yield chromium
         chromium.close()
 

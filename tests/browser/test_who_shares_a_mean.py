@@ -1,4 +1,4 @@
-def test_pointing_lights_the_set_and_shows_its_arithmetic(app):
+def test_the_chapter(app):
     app.open("who-shares-a-mean")
     board = app.board("sets")
     assert "(1 − 3.5) ÷ √(5.25 + eps) = −1.09" in board.point(0)
@@ -6,12 +6,13 @@ def test_pointing_lights_the_set_and_shows_its_arithmetic(app):
     app.choose("norm", "Instance norm")
     assert "(7 − 4) ÷ √(5 + eps) = 1.34" in board.point(3)
     assert board.lit == [0, 1, 2, 3, 32, 33, 34, 35]
-    app.slide("shift", 2).choose("photo", "Coffee").choose("neighbour", "Batch norm")
-    assert app.parameters == {
-        "v": "1",
-        "norm": "instance",
-        "shift": "2",
-        "photo": "coffee",
-        "neighbour": "0",
-    }
-    assert "8 of 32 outputs move" in app.board("moved").point(0)
+
+    board.root.locator("svg").press("ArrowUp")
+    assert "y[0, 0, 0, 1] = (3 − 4)" in board.caption
+
+    assert "Change in y" not in app.text(3)
+    app.choose("neighbour", "Layer norm")
+    assert "The answer: Batch norm" in app.text(3)
+    assert "8 of 32 outputs move, 4 of them in the other image" in app.board("moved").point(0)
+    assert "0.58 ± 0.127" in app.text(4) and app.text(4).count("0 ± 1") == 3
+    assert app.text(6).count("matches") == 2 and "kernel void norm_forward" in app.text(6)

@@ -1,0 +1,59 @@
+from xml.etree import ElementTree
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import expect
+
+
+def test_a_fresh_server_opens_a_deep_link_and_a_refresh_restores_it(visit, start_server):
+    app = visit(start_server()).open("pooling-windows", kernel=2, pool="mean")
+    assert "could not be read (pool=mean)" in app.text()
+    assert app.parameters == {"v": "1", "kernel": "2"}
+
+    entries = app.page.evaluate("history.length")
+    app.choose("pool", "average").slide("padding", 1)
+    caption = app.board("reach").point(3)
+    app.step(3).evaluate("step => step.scrollIntoView()")
+    app.page.wait_for_url(lambda url: "step=3" in url and "reach=3" in url)
+    assert app.page.evaluate("history.length") == entries
+
+    app.reload()
+    expect(app.step(3).get_by_role("heading")).to_be_in_viewport()
+    assert app.parameters == {"v": "1", "pool": "average", "kernel": "2", "padding": "2"}
+    assert app.board("reach").caption == caption and "could not be read" not in app.text()
+
+
+def test_start_leads_to_the_playground_and_back(app, opencl):
+    app.open().choose("op", "Max pool")
+    assert app.figure("photo").locator("image").count() == 3 and app.text().count("matches") == 2
+    app.act(app.page.get_by_role("link", name="Open the Playground").click)
+    assert "MaxPool(kernel=2)" in app.text() and "y[64, 80] = max(" in app.board("window").caption
+
+    for name, part in (("planes", app.figure("planes")), ("window", app.board("window").root)):
+        for kind in ("SVG", "PNG"):
+            with app.page.expect_download() as saved:
+                part.get_by_role("button", name=f"Download as {kind}").click()
+            if kind == "SVG":
+                assert "Input" in "".join(
+                    ElementTree.parse(saved.value.path()).getroot().itertext()
+                )
+            else:
+                assert np.asarray(Image.open(saved.value.path())).std() > 10, name
+
+    app.type("kernel", "999")
+    assert "spans 999 cells" in app.text() and "MaxPool(kernel=2)" in app.text()
+    app.act(app.page.go_back)
+    assert app.parameters == {"v": "1", "op": "max_pool"} and "8 × 8 window" in app.text()
+
+
+def test_an_upload_is_run_kept_private_and_named_as_text(app, visit, server, tmp_path):
+    name = "**b** :red[c] :smile: ![i](x) $m$ `k` <u>t -> www.a.invalid a@b.invalid"
+    np.savez(tmp_path / "case.npz", x=np.ones((1, 2, 5, 7), np.float16), **{name: np.ones(1)})
+    app.open("playground", input="own").upload("tensor", tmp_path / "case.npz")
+    assert "float16[1, 2, 5, 7]" in app.text() and f"case.npz: {name}." in app.text()
+    assert not app.page.get_by_test_id("stMain").locator('a[href*="invalid"]').count()
+
+    other = visit(server).open("playground", **app.parameters)
+    assert "Choose a file" in other.text() and "case.npz" not in other.text()
+    (tmp_path / "torn.png").write_bytes(b"\x89PNG")
+    assert "torn.png:" in other.upload("tensor", tmp_path / "torn.png").text()

@@ -1,0 +1,51 @@
+"""Pages without a browser: quick enough to try many states."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from normviz.ui import layout, site
+from normviz.ui.page import FAULT
+
+
+def script(slug):
+    from normviz.ui import site
+
+    next(page for page in site.pages() if page.slug == slug).draw()
+
+
+@pytest.fixture
+def draw(monkeypatch):
+    """draw(slug, **parameters) gives what the page says, warns of, and puts on its boards."""
+    boards = {}
+
+    def component(key, data):
+        boards[data["key"]] = json.loads(data["board"])
+
+    monkeypatch.setattr(layout, "_component", lambda: component)
+
+    def draw(slug, **parameters):
+        boards.clear()
+        app = AppTest.from_function(script, args=(slug,), default_timeout=120)
+        app.query_params.update({key: str(value) for key, value in parameters.items()})
+        app.run()
+        assert not app.exception and FAULT not in [error.value for error in app.error]
+
+        def texts(*kinds):
+            said = "\n".join(element.value for kind in kinds for element in kind)
+            return said.replace("\\", "").replace("\u2060", "")
+
+        said, warnings = texts(app.markdown, app.caption, app.info), texts(app.warning)
+        return SimpleNamespace(app=app, text=said, warnings=warnings, boards=dict(boards))
+
+    return draw
+
+
+@pytest.fixture
+def chapter():
+    """chapter(name) gives the module of pages/name.py."""
+    site.pages()
+    return lambda name: sys.modules[f"normviz_pages.{name}"]
