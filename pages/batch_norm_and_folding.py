@@ -9,7 +9,9 @@ from normviz import PRESETS, BatchNorm, FoldBatchNorm, figures, samples, ui
 from normviz.figures import folding, number
 from normviz.figures.folding import BATCH, STORED
 from normviz.figures.layouts import three_channels
+from normviz.figures.tokens import usual_scale
 from normviz.geometry.storage import Array
+from normviz.ui.uploads import photo
 
 page = ui.Page(
     "Batch norm and folding",
@@ -23,7 +25,12 @@ ACTIVATIONS = {
     "relu6": ("ReLU6: 0 to 6", (0, 6)),
     "clamp": ("Clamp: −1 to 1", (-1, 1)),
 }
-PORTS = {"right": "Folds correctly", "bias": "Forgets b′", "eps": "Uses eps 0.001"}
+PORTS = {"right": "Is correct", "bias": "Forgets b′", "eps": "Uses eps 0.001"}
+REMARKS = {
+    "right": "That is float32's rounding.",
+    "bias": "Every cell is off by the same b′.",
+    "eps": "It is too small to see, so only a comparison of the numbers finds it.",
+}
 
 WARM_UP = page.question(
     "warm-up",
@@ -36,12 +43,11 @@ WARM_UP = page.question(
 )
 DEAD = page.question(
     "dead",
-    "Five of these filters died in training: their weights and their running variance are "
-    "practically 0. Folding divides by σ. What do they become?",
-    ["Infinite", "NaN", "Still practically 0"],
+    "You fold, but leave out eps because it is so tiny. What becomes of the dead filters?",
+    ["They stay practically 0", "They become exactly 0", "Their weights become huge"],
     answer=2,
-    why="eps keeps σ at 0.003 or more, so the scale is large but finite, and next to nothing "
-    "times that is still next to nothing. Real checkpoints need their eps.",
+    why="Folding divides by σ, and theirs is far nearer to 0 than even their weights are. "
+    "eps keeps σ at 0.003 or more, so with it they stay silent.",
 )
 
 resnet = ui.cached(samples.resnet18)
@@ -62,8 +68,8 @@ def modes() -> None:
     with controls:
         names = {"training": "Training", "inference": "Inference"}
         mode = ui.choice("Mode", "mode", names, look="radio")
-        change = ui.slider("Add to image 3", "change", -10, 10, 0)
-        st.caption("Four images of one pixel each, with three channels.")
+        change = ui.slider("Add to image 3", "change", -10, 10, 4)
+        st.caption("Four images of one pixel each. γ is 1 and β is 0.")
     with figure:
         ui.show_board(two_modes(mode == "training", change), "modes", "Batch norm in each mode")
     ui.formula(r"y = \gamma\,\frac{x - \text{mean}}{\sqrt{\text{var} + \text{eps}}} + \beta")
@@ -74,7 +80,7 @@ def running() -> None:
     st.markdown(
         "Every training step moves the stored, or **running**, statistics a little towards the "
         "batch's. The batch's share is the **momentum**. Here the kernel trains on 100 batches "
-        "of small patches, cut at random from a photo's first channel."
+        "of small patches, cut at random from the red channel of the cat photo."
     )
     ui.formula(
         r"\text{running} \leftarrow (1 - \text{momentum}) \cdot \text{running}"
@@ -87,7 +93,7 @@ def running() -> None:
         momentum = ui.choice("The batch's share", "momentum", MOMENTA, 0.1, look="radio")
         size = ui.choice("Patches in a batch", "size", [2, 8, 32, 128], 8, look="slider")
         name = ui.choice("Statistic", "statistic", {"mean": "Mean", "var": "Variance"})
-        plane = ui.pick_photo("training-photo")[0, 0]
+    plane = photo("cat")[0, 0]
     with figure:
         ui.show(running_chart(plane, momentum, size, name), "running", "The running statistic")
         st.caption(
@@ -102,8 +108,8 @@ def fused_activation() -> None:
     st.markdown(
         "In inference there is nothing to add up: each cell is read, scaled, shifted and written. "
         "The time goes into memory, not arithmetic. An **activation** such as ReLU usually comes "
-        "next, so **Arm Compute Library** applies it in the same kernel, before the write. All "
-        "three of its choices are a clamp."
+        "next, so **Arm Compute Library** applies it in the same kernel, while the value is still "
+        "in one of the processor's **registers**. All three of its choices are a clamp."
     )
     controls, figure = ui.beside()
     with controls:
@@ -147,12 +153,10 @@ def filters() -> None:
     )
     controls, figure = ui.beside()
     with controls:
-        each = ui.toggle("Stretch each filter to full contrast", "each")
-        st.caption("With their loudness taken out, the two sides are the same.")
+        each = ui.toggle("Full contrast", "each")
+        st.caption("Give every filter full contrast, and the two sides are the same.")
     with figure:
         ui.show_pictures(mosaics(each), "filters", figures.PHOTO, height=360)
-    if DEAD.ask():
-        ui.show_board(filter_scales(resnet()), "scales", "The scale of each filter")
 
 
 @ui.live
@@ -161,22 +165,38 @@ def mosaics(each: bool) -> dict[str, Array]:
     return {"As trained": folding.mosaic(both[0], each), "Folded": folding.mosaic(both[1], each)}
 
 
+@page.step("Five dead filters")
+def dead_filters() -> None:
+    st.markdown(
+        "Five tiles above are plain grey. Those filters died in training: their weights are "
+        "practically 0, and so is their running variance. Real models are full of such things."
+    )
+    if not DEAD.ask():
+        return
+    controls, figure = ui.beside()
+    with controls:
+        eps = ui.toggle("Add eps", "eps", True)
+        st.caption("The cells lie as the filters do above. The dead ones are outlined.")
+    with figure:
+        ui.show_board(filter_scales(resnet(), eps), "scales", "The scale of each filter")
+
+
 @page.step("Two paths, one feature map")
 def feature_maps() -> None:
     st.markdown(
         "Now the proof, on a photo. A filter's output is a **feature map**. Make it the long way "
-        "and the folded way, and subtract. Then try two mistakes that ports make. The second is "
+        "and the folded way, and subtract. Then try two common mistakes. The second is "
         "easy to fall into: Arm Compute Library's folding has 0.001 as its default eps, and this "
         "model was trained with 0.00001."
     )
     controls, figure = ui.beside()
     with controls:
         x = three_channels(ui.pick_photo())
-        channel = ui.slider("Filter", "filter", 0, 63, 6)
-        port = ui.choice("The port", "port", PORTS, look="radio")
+        channel = ui.slider("Filter", "filter", 0, 63, 10)
+        port = ui.choice("The folding", "port", PORTS, look="radio")
     panels, text = paths(x, channel, port)
     with figure:
-        ui.show_pictures(panels, "maps", height=230, axes=("", ""))
+        ui.show_pictures(panels, "maps", usual_scale(*panels.values()), height=230, axes=("", ""))
         st.markdown(text)
         st.caption("numpy does the convolutions. The batch norm and the folding are our kernels.")
 
@@ -189,7 +209,7 @@ def paths(x: Array, channel: int, port: str) -> tuple[dict[str, Array], str]:
         gap = short - long
     text = (
         f"The largest difference is **{number(np.abs(gap).max(), 2)}**, in a map that reaches "
-        f"{number(np.abs(long).max())}. float32's own rounding is about a millionth of that."
+        f"{number(np.abs(long).max())}. {REMARKS[port]}"
     )
     return {"Filter, then norm": long, "Folded filter": short, "Difference": gap}, text
 
@@ -208,6 +228,7 @@ def the_code() -> None:
     else:
         op = BatchNorm(training=True) if case == "training" else BatchNorm(clamp=(0, 6))
         pair = ui.both(op, x=BATCH, **STORED)
+    ui.show_results(pair, "folded_bias" if case == "fold" else "y")
     ui.show_verdict(pair)
     ui.show_sources(pair)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from normviz import PRESETS, LayerNorm, MaxPool, RMSNorm, ui
+from normviz import LayerNorm, MaxPool, RMSNorm, ui
 from normviz.figures import Scale, gradients, number, tokens
 from normviz.figures.gradients import KEEPS_MEAN, MIXED, TERMS, X
 from normviz.geometry.storage import Array
@@ -12,7 +12,7 @@ from normviz.samples import Sentence
 
 page = ui.Page(
     "Going backward",
-    "Training runs every op in reverse. A norm's gradient has three terms, and one is easy to lose.",
+    "Training runs every op in reverse. For a norm, that takes three terms and two more sums.",
     order=6,
 )
 
@@ -22,10 +22,14 @@ CASES: dict[str, tuple[str, Op]] = {
     "keep-mean": ("RMSNorm, keeping mean(g)", KEEPS_MEAN),
     "max": ("Max pool", MaxPool(2)),
 }
+INNER = (
+    *("norm_rows.py:gather_rows", "norm_rows.py:dx_rows"),
+    *("norm_backward.cl:gradient_sums", "norm_backward.cl:write_dx"),
+)
 
 ONES = page.question(
     "ones",
-    "You test a backward kernel with dy all ones, as `y.sum().backward()` does. What is dx?",
+    "You test layer norm with γ = 1 and dy all ones, as if the loss were `y.sum()`. What is dx?",
     ["All ones", "All 1/σ", "All zeros", "Equal to x̂"],
     answer=2,
     why="Normalised numbers always add up to 0, so no change in x can move their sum. "
@@ -36,7 +40,7 @@ AGREE = page.question(
     "Two backends give the same dx, to the last digit. What does that prove?",
     ["Both are right", "At least one is right", "Only that they follow the same formula"],
     answer=2,
-    why="Two ports of a wrong formula agree perfectly. Only something independent, such as "
+    why="Two copies of a wrong formula agree perfectly. Only something independent, such as "
     "nudging or a reference written from the definition, can tell.",
 )
 
@@ -56,11 +60,12 @@ def the_terms() -> None:
     controls, figure = ui.beside()
     with controls:
         cell = ui.slider("The cell whose dy is 1", "cell", 0, 5, 1)
-        st.caption("x is 2, 9, 4, 1, 8, 6 and γ is 1. The terms are taken from kernel runs.")
+        st.caption("Layer norm of x = 2, 9, 4, 1, 8, 6, with a weight γ of 1. x̂ is x, normalised.")
     with figure:
         ui.show_board(three_terms(np.eye(6, dtype=np.float32)[cell]), "terms", "The terms of dx")
     ui.formula(
-        r"dx = \underbrace{r\,g}_{\text{direct}} \underbrace{-\,r\,\text{mean}(g)}_{\text{via mean}}"
+        r"dx = \underbrace{r\,g}_{\text{direct}}"
+        r" \underbrace{-\,r\,\text{mean}(g)}_{\text{via mean}}"
         r" \underbrace{-\,r\,\hat x\,\text{mean}(g\,\hat x)}_{\text{via var}}",
         r"g = \gamma\,dy",
         r"r = \frac{1}{\sqrt{\text{var} + \text{eps}}}",
@@ -126,14 +131,16 @@ def parameters() -> None:
 @page.step("On real tokens")
 def real_tokens() -> None:
     st.markdown(
-        "Here are the three terms for DistilGPT-2's tokens, on one colour scale. With a random "
-        "dy, 768 features average out, and the last two terms are faint. A port that drops them "
-        "looks nearly right. But let dy lean one way, and they do real work."
+        "Here are the three terms for DistilGPT-2's tokens, on one colour scale. “Via mean” is "
+        "one number per token, and “via var” follows the outliers. Slide the lean to 0 and both "
+        "fade, because noise averages out over 768 features. A kernel that drops them can then "
+        "look nearly right."
     )
     controls, figure = ui.beside()
     with controls:
         s = ui.pick_tokens()
-        lean = ui.slider("Add 1 + x̂ to dy, times", "lean", 0.0, 2.0, 0.5, 0.25)
+        lean = ui.slider("How far dy leans", "lean", 0.0, 2.0, 0.5, 0.25)
+        st.caption("This dy is made up: noise + lean × (1 + x̂).")
     panels, scale, text = token_terms(s, lean)
     with figure:
         ui.show_pictures(panels, "real", scale, height=230, axes=("feature", "token"))
@@ -172,7 +179,7 @@ def rms() -> None:
         ui.show(descent(), "descent", "The loss while x follows each gradient")
         st.caption(
             "What it does to training: x follows each dx, to bring y to a target. With the wrong "
-            "one the loss falls at first, so all seems well, but it never gets there."
+            "one the loss falls at first, so all seems well, and then it crawls."
         )
     ui.formula(r"dx = r\,g - r\,\hat x\,\text{mean}(g\,\hat x)")
 
@@ -209,8 +216,9 @@ def the_code() -> None:
         pair = ui.both(CASES[case][1], x=gradients.PLANE[None, None], dy=X[:4].reshape(1, 1, 2, 2))
     else:
         pair = ui.both(CASES[case][1], x=X[None], dy=MIXED[None])
+    ui.show_results(pair, "dx")
     ui.show_verdict(pair)
-    ui.show_sources(pair)
+    ui.show_sources(pair, inner=INNER)
 
 
 @page.step("What to remember")

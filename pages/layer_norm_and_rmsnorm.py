@@ -65,12 +65,12 @@ def three_steps() -> None:
     st.markdown(
         "A language model holds one row of numbers, called **features**, for each **token** of "
         "text. Layer norm treats every row by itself, then gives each column a learned weight γ "
-        "and bias β. **oneDNN** does it in three small kernels. Here they are on a corner of a "
-        "real tensor, as if a token had only six features."
+        "and bias β. Intel's **oneDNN** does it in three small kernels. Here is ours, set to work "
+        "the same way, on a corner of a real tensor: as if a token had only six features."
     )
     controls, figure = ui.beside()
     with controls:
-        options = {100: "100 to 105", 444: "444 to 449"}
+        options = {200: "200 to 205", 444: "444 to 449"}
         first = ui.choice("Features", "features", options, look="radio")
         st.caption("The second choice holds a surprise, which the next step explains.")
     with figure:
@@ -85,9 +85,9 @@ def three_steps() -> None:
 def whole_tokens() -> None:
     st.markdown(
         "This is what enters DistilGPT-2's fourth block for two short sentences. The dark "
-        "vertical lines are **outlier features**, far larger than the rest in every token. Walk "
-        "through the stages: dividing by σ bleaches the first token, whose outlier is huge, and "
-        "the learned γ turns feature 447 down."
+        "vertical lines are **outlier features**, far larger than the rest, token after token. "
+        "Walk through the stages. Dividing by σ, the root of the variance, bleaches the first "
+        "token, whose outlier is huge. Then the learned γ turns feature 447 down."
     )
     controls, figure = ui.beside()
     with controls:
@@ -164,8 +164,8 @@ def rms_on_tokens() -> None:
     with figure:
         ui.show(drawn, "both", "One token's first features under each norm")
         st.markdown(
-            f"Over all {s.x.size:,} cells, the largest gap is **{number(gap, 2)}**. A small gap "
-            "is also a warning: a port that mixes the two norms up can look almost right."
+            f"Over all {s.x.size:,} cells, the largest gap is **{number(gap, 2)}**. So a kernel "
+            "that mixes the two norms up can look almost right, until you add an offset."
         )
 
 
@@ -185,7 +185,7 @@ def quantised() -> None:
     with controls:
         dst = ui.choice("dst_scale", "dst", tokens.STEPS, 0.01, look="slider")
         src = ui.choice("src_scale", "src", [0.5, 1, 2], 1)
-        st.caption("Above are nine features of one token. The chart covers every token.")
+        st.caption("The cells are nine features of one token. The chart covers all the tokens.")
     with figure:
         ui.show_board(int8(sentence(), src, dst), "int8", "y as int8, and read back")
         ui.show(int8_chart(int8_errors(sentence(), src), dst), "steps", "The error at each scale")
@@ -195,14 +195,15 @@ def quantised() -> None:
 def the_code() -> None:
     st.markdown(
         "Our kernels do all three stages while a row is still in the cache, where oneDNN's "
-        "three launches each read it again. The arithmetic is the same. Here they run on all of "
-        "DistilGPT-2's tokens."
+        "three launches each read it again. Here they run on all of DistilGPT-2's tokens. The "
+        "listings open on the last stage, and their menus lead to the rest."
     )
     s, titles = sentence(), {key: title for key, (title, _) in CASES.items()}
     _, op = CASES[ui.choice("Case", "code", titles, look="buttons")]
     pair = ui.both(op, x=s.x, weight=s.weight, bias=s.bias)
+    ui.show_results(pair, "y")
     ui.show_verdict(pair)
-    ui.show_sources(pair, inner=["moments.cl:measure#3", "norm_forward.cl:normalise"])
+    ui.show_sources(pair, inner=["norm_forward.cl:normalise", "norm_rows.py:apply_rows"])
 
 
 @page.step("What to remember")

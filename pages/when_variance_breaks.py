@@ -114,8 +114,8 @@ def the_sweep() -> None:
     with figure:
         ui.show(errors(length, accumulator), "errors", "Each method's error as the offset grows")
         st.caption(
-            "Lower is better; errors under 1e−8 are drawn there. A longer set makes larger sums, which "
-            "round more coarsely: in the end that catches the two cures as well. A wider "
+            "Lower is better; errors under 1e−8 are drawn there. A longer set makes larger sums, "
+            "which round more coarsely: in the end that catches the two cures as well. A wider "
             "accumulator buys more digits, and so does adding in a tree."
         )
 
@@ -206,6 +206,7 @@ def the_code() -> None:
     )
     method = ui.choice("Method", "code", METHODS, look="buttons")
     pair = ui.both(variance.in_order(method), x=hard_row())
+    ui.show_results(pair, "var")
     ui.show_verdict(pair)
     ui.show_sources(pair, inner=["norm_lessons.py:read_set", *MEASURE[method]])
 
@@ -229,6 +230,6 @@ def summary() -> None:
         "Two passes and Welford's method subtract before they square, and keep far more digits.",
         "Long sums lose digits too. Add in a tree, or in a wider type.",
         "In float16, 256² overflows. Store in float16, but add in float32.",
-        "eps protects flat sets. A port must use the eps that the model was trained with.",
+        "eps protects flat sets. Run a model with the eps that it was trained with.",
         "Test a kernel on numbers with a large mean. Noise around 0 hides all of this.",
     )

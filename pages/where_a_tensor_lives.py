@@ -153,7 +153,8 @@ def padding() -> None:
     with controls:
         fixed = ui.toggle("Step over the padding", "pitch")
         st.caption(
-            "The last column is padding. Empty cells of y were never written, and ringed ones are wrong."
+            "The last column is padding. Empty cells of y were never written, "
+            "and ringed ones are wrong."
         )
     with figure:
         ui.show_board(padded_rows(fixed), "padding", "Padded rows, and the cells that were read")
@@ -214,6 +215,7 @@ def the_code() -> None:
         op = layouts.ARM if case == "fixed" else layouts.ARM_UNFIXED
         pair = ui.both(op, x=layouts.with_padding(TINY, 1)[..., :-1])
         inner += ["team.cl:add", "norm_lessons.py:read_set"]
+    ui.show_results(pair, "mean")
     ui.show_verdict(pair)
     ui.show_sources(pair, inner=inner)
 

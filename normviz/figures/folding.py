@@ -1,22 +1,26 @@
 """Figures of batch norm and its folding. Each runs the kernels that it shows."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from normviz.figures import palette
-from normviz.figures.base import Figure, axis, figure
+from normviz.figures.base import Figure, Spec, axis, figure
 from normviz.figures.board import Board, View
 from normviz.figures.numbers import minus, number
-from normviz.geometry.storage import Array, Arrays
+from normviz.figures.sets import channel_names
+from normviz.geometry.storage import Array
 from normviz.ops import PRESETS, BatchNorm, FoldBatchNorm
 
+Named = dict[str, Any]  # arrays by name, to pass as keywords
 BATCH = np.array([[2, -1, 7], [4, -5, 3], [3, 0, 9], [7, -2, 5]], np.float32)
-STORED = {
+STORED: Named = {
     "running_mean": np.array([3, -1, 5], np.float32),
     "running_var": np.array([4, 4, 9], np.float32),
 }
 BATCHES = 100
+FOLD = FoldBatchNorm()
 # What ResNet-18 expects to have been done to a photo: ImageNet's mean and σ for each colour.
 IMAGENET = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)[..., None, None]
 
@@ -27,7 +31,7 @@ def two_modes(training: bool, change: int) -> str:
     x[3] += change
     out, before = op.forward(x, **STORED), op.forward(BATCH, **STORED)["y"]
     mean, var = (out["mean"], out["var"]) if training else STORED.values()
-    channels, scale = ["c0", "c1", "c2"], palette.signed(limit=12)
+    channels, scale = channel_names(3), palette.signed(limit=12)
     xs = board.grid("x", x, scale, across=channels, down=[f"image {n}" for n in range(4)])
     title = "Measured now" if training else "Stored"
     ss = board.grid(title, [mean, var], scale, across=channels, down=["mean", "var"])
@@ -42,7 +46,7 @@ def two_modes(training: bool, change: int) -> str:
     return board.json()
 
 
-def train(plane: Array, momentum: float, size: int) -> Arrays:
+def train(plane: Array, momentum: float, size: int) -> Named:
     """The kernel's statistics after each batch of `size` random 4 × 4 patches of one plane."""
     rng, op, patch = (
         np.random.default_rng(0),
@@ -50,7 +54,7 @@ def train(plane: Array, momentum: float, size: int) -> Arrays:
         np.arange(4),
     )
     rows, columns = ((rng.integers(n, size=(BATCHES, size, 1, 1)) + patch) % n for n in plane.shape)
-    running: Arrays = {}
+    running: Named = {}
     history = []
     for batch in plane[rows[..., None], columns[..., None, :]]:
         history.append(out := op.forward(batch, **running))
@@ -63,13 +67,13 @@ def running_chart(plane: Array, momentum: float, size: int, name: str) -> Figure
     start, true = (0, plane.mean()) if name == "mean" else (1, plane.var())
     dots = {"name": "each batch", "x": steps[1:], "y": seen[name], "mode": "markers"}
     dots["marker"] = {"color": palette.SERIES[4], "size": 6}
-    running = {
+    running: Spec = {
         "name": f"running {name}",
         "x": steps,
         "y": np.r_[start, seen[f"new_running_{name}"]],
     }
     running["line"] = {"color": palette.SERIES[0], "width": 3}
-    whole = {"name": "whole photo (numpy)", "x": [0, BATCHES], "y": [float(true)] * 2}
+    whole: Spec = {"name": "whole photo (numpy)", "x": [0, BATCHES], "y": [float(true)] * 2}
     whole["line"] = {"color": palette.REFERENCE, "dash": "dash"}
     traces = [{"type": "scatter", "mode": "lines"} | trace for trace in (dots, whole, running)]
     return figure(traces, xaxis=axis("batches seen"), yaxis=axis(name, rangemode="tozero"))
@@ -78,13 +82,13 @@ def running_chart(plane: Array, momentum: float, size: int, name: str) -> Figure
 def activation(bounds: tuple[float, float], fused: bool) -> str:
     """One channel through Arm's batch norm and a clamp. Unfused, the clamp is numpy's."""
     x = np.array([[[-3, 5, 0, 9, 2, -1, 12, 4]]], np.float32)
-    names, values = (*STORED, "weight", "bias"), np.array([[2], [4], [2], [1]], np.float32)
+    names, values = (*STORED, "weight", "bias"), np.array([[2], [4], [3], [1]], np.float32)
     op, given = PRESETS["arm_batch"].apply(BatchNorm()), dict(zip(names, values, strict=True))
     plain = op.forward(x, **given)["y"].ravel()
     y = replace(op, clamp=bounds).forward(x, **given)["y"].ravel() if fused else plain.clip(*bounds)
     board, scale, text = (
         Board(),
-        palette.signed(limit=12),
+        palette.signed(limit=16),
         [number(round(v, 1)) for v in plain.tolist()],
     )
     xs = board.grid("x, in memory", x.ravel(), scale)
@@ -103,18 +107,18 @@ def activation(bounds: tuple[float, float], fused: bool) -> str:
     return board.json()
 
 
-def norm_of(layer: Arrays) -> Arrays:
+def norm_of(layer: Named) -> Named:
     """The arrays that belong to the batch norm, not to the layer before it."""
     return {name: array for name, array in layer.items() if not name.startswith("conv_")}
 
 
-def scales(layer: Arrays) -> Array:
+def scales(layer: Named, fold: FoldBatchNorm = FOLD) -> Array:
     """γ/√(var + eps) as the kernel finds it: what becomes of a weight of 1."""
     ones = np.ones((len(layer["conv_weight"]), 2), np.float32)
-    return FoldBatchNorm().forward(conv_weight=ones, **norm_of(layer))["folded_weight"][:, 0]
+    return fold.forward(conv_weight=ones, **norm_of(layer))["folded_weight"][:, 0]
 
 
-def small_layer(gamma: float) -> Arrays:
+def small_layer(gamma: float) -> Named:
     layer = {
         "conv_weight": [[2, -4, 6], [1, 3, -2]],
         "conv_bias": [1, -2],
@@ -130,7 +134,7 @@ def small_fold(gamma: float) -> str:
     """A layer with two outputs, folded, and both paths on one input. numpy multiplies."""
     layer, board, scale = small_layer(gamma), Board(), palette.signed(limit=8)
     w, b, mean, var, weight, beta = layer.values()
-    (new_w, new_b), s = FoldBatchNorm().forward(**layer).values(), scales(layer)
+    (new_w, new_b), s = FOLD.forward(**layer).values(), scales(layer)
     x = np.array([1, 2, 3], np.float32)
     long, short = (
         BatchNorm().forward((w @ x + b)[None], **norm_of(layer))["y"][0],
@@ -154,8 +158,8 @@ def small_fold(gamma: float) -> str:
             text = f"w′ = {number(w[c, k])} × {number(s[c])} = **{number(new_w[c, k])}**"
             text += "\nEvery weight of this output takes the same scale."
             board.point([ls[c, k], fs[c, k]], View(text, [ls[c, k], ss[c]], fs[c, k]))
-        text = f"b′ = ({minus(b[c], mean[c])}) × {minus(s[c], -beta[c])} = **{number(round(new_b[c], 3))}**"
-        text += "\nThe mean and β end up in the bias."
+        text = f"b′ = ({minus(b[c], mean[c])}) × {minus(s[c], -beta[c])} = "
+        text += f"**{number(round(new_b[c], 3))}**\nThe mean and β end up in the bias."
         board.point([ls[c, 3], fs[c, 3]], View(text, [ls[c, 3], ns[c, ::3], ss[c]], fs[c, 3]))
         text = f"The layer and then batch norm give **{number(round(long[c], 3))}**.\n"
         text += f"The folded layer alone gives **{number(round(short[c], 3))}**."
@@ -172,25 +176,21 @@ def mosaic(filters: Array, each: bool) -> Array:
     return picture[:, :-1, :-1]
 
 
-def filter_scales(layer: Arrays) -> str:
-    s, board = scales(layer), Board()
-    folded = FoldBatchNorm().forward(**layer)
-    down = [f"{c}–{c + 15}" for c in range(0, 64, 16)]
-    text = np.reshape([number(v, 2) for v in s], (4, 16))
-    ids = board.grid(
-        "Each filter's scale", s.reshape(4, 16), palette.signed(limit=4), down=down, text=text
-    )
+def filter_scales(layer: Named, eps: bool) -> str:
+    fold, board = FOLD if eps else FoldBatchNorm(eps=0), Board()
+    s, folded = scales(layer, fold), fold.forward(**layer)["folded_weight"]
+    before, after = (np.abs(w).max((1, 2, 3)) for w in (layer["conv_weight"], folded))
+    text = np.reshape([number(v, 2 if abs(v) < 1e6 else 1) for v in s], (8, 8))
+    ids = board.grid("Each filter's scale", s.reshape(8, 8), palette.signed(limit=4), text=text)
+    dead = ids.ravel()[layer["running_var"] < 1e-30]
     for c, cell in enumerate(ids.ravel()):
-        before, after = (
-            np.abs(w[c]).max() for w in (layer["conv_weight"], folded["folded_weight"])
-        )
+        var = number(layer["running_var"][c]) + " + eps" * eps
         how = (
-            f"Filter {c}: {number(layer['weight'][c])} ÷ √({number(layer['running_var'][c])} + eps)"
-            f" = **{number(s[c])}**\nIts largest weight goes from {number(before)} to "
-            f"{number(after)}, and it gains a bias of {number(folded['folded_bias'][c])}."
+            f"Filter {c}: {number(layer['weight'][c])} ÷ √({var}) = **{number(s[c])}**\n"
+            f"Its largest weight goes from {number(before[c])} to **{number(after[c])}**."
         )
-        board.point(cell, View(how, strong=cell))
-    board.start(cell=ids.flat[11])
+        board.point(cell, View(how, strong=dead))
+    board.start(cell=dead[0])
     return board.json()
 
 
@@ -204,7 +204,7 @@ def convolve(x: Array, filters: Array) -> Array:
     return np.asarray(sum(taps))
 
 
-def both_paths(photo: Array, layer: Arrays, c: int, fold: FoldBatchNorm, bias: bool) -> Array:
+def both_paths(photo: Array, layer: Named, c: int, fold: FoldBatchNorm, bias: bool) -> Array:
     """Feature map c by convolution and batch norm, and by the folded convolution alone."""
     every = -(-max(photo.shape) // 400)  # a large photo is thinned out
     folded = fold.forward(**layer)

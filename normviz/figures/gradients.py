@@ -1,12 +1,14 @@
 """Figures of the backward pass. Each runs the kernels that it shows."""
 
+from typing import Any
+
 import numpy as np
 
 from normviz.figures import palette
 from normviz.figures.base import Figure
 from normviz.figures.board import Board, View
 from normviz.figures.charts import lines
-from normviz.figures.numbers import count, minus, number
+from normviz.figures.numbers import count, number
 from normviz.geometry.storage import Array
 from normviz.ops import PRESETS, AvgPool, LayerNorm, MaxPool, NormOp, RMSNorm
 
@@ -17,12 +19,17 @@ KEEPS_MEAN = PRESETS["onednn"].apply(RMSNorm())
 AGREES = 1e-3  # how near a nudge must come, for numbers of about 1
 
 
+def added(values: Array) -> str:
+    """A sum written out: 3 + 1 − 2."""
+    return " + ".join(number(v) for v in values).replace("+ −", "− ")
+
+
 def terms(x: Array, dy: Array, weight: Array | None = None) -> tuple[Array, Array]:
     """Layer norm's three terms and dx, taken apart with three runs of the backward kernel.
 
     Fixed statistics leave only the first term. RMSNorm on centred x adds the third.
     """
-    given = {"dy": dy, "weight": weight}
+    given: dict[str, Any] = {"dy": dy, "weight": weight}
     with np.errstate(all="ignore"):
         centred = x - LayerNorm().forward(x)["mean"][..., None]
         direct = LayerNorm().backward(x, fixed_stats=True, **given)["dx"]
@@ -55,10 +62,8 @@ def three_terms(dy: Array) -> str:
         ]
         for t, lit in enumerate((gs[i], gs, [gs, hs])):
             board.point(ts[t, i], View(f"{why[t]}\n{found[t]} = **{number(parts[t, i])}**", lit))
-        total = minus(parts[0, i], -parts[1, i]) + minus(0, -parts[2, i]).removeprefix("0")
-        text = (
-            f"dx[{i}] = {total} = **{number(dx[i])}**\nPoint at a term to see where it comes from."
-        )
+        text = f"dx[{i}] = {added(parts[:, i])} = **{number(dx[i])}**\n"
+        text += "Point at a term to see where it comes from."
         board.point([hs[i], gs[i], ds[i]], View(text, strong=[ts[:, i], ds[i]]))
     board.start(cell=ds[np.abs(dy).argmax()])
     return board.json()
@@ -78,7 +83,7 @@ def nudge_check(op: NormOp, x: Array, dy: Array, dx: Array, h: float) -> str:
     given = board.grid("", [x, dy], down=["x", "dy".rjust(8)])
     text = [[number(round(float(v), 3)) for v in row] for row in (dx, slopes)]
     look = {"down": ["backward", "nudging"], "text": text, "marked": gaps > AGREES}
-    found = board.grid("dx, found two ways", [dx, slopes], scale, below=True, **look)  # type: ignore[arg-type]
+    found = board.grid("dx, found two ways", [dx, slopes], scale, below=True, **look)
     verdict = "They agree" if gaps.max() <= AGREES else "They disagree"
     for i in range(x.size):
         how = (
@@ -122,7 +127,7 @@ def column_sums(rows: int, name: str) -> str:
     """dweight or dbias, under the cells that add up to it."""
     x = np.array([[2, 9, 4, 1], [5, 3, 8, 4], [7, 1, 2, 6], [3, 4, 9, 8]], np.float32)[:rows]
     dy = np.array([[1, -2, 0, 3], [2, 1, -1, 1], [-1, 0, 2, 2], [1, -3, 1, -1]], np.float32)[:rows]
-    affine = {"weight": np.ones(4, np.float32), "bias": np.zeros(4, np.float32)}
+    affine: dict[str, Any] = {"weight": np.ones(4, np.float32), "bias": np.zeros(4, np.float32)}
     total, x_hat = LayerNorm().backward(x, dy=dy, **affine)[name], LayerNorm().forward(x)["y"]
     # A row's share is what the kernel returns for that row alone.
     shares = np.array([LayerNorm().backward(x[t], dy=dy[t], **affine)[name] for t in range(rows)])
@@ -134,9 +139,8 @@ def column_sums(rows: int, name: str) -> str:
     ts = board.grid("", total, scale, down=[f"Σ = {symbol}".rjust(7)], below=True)
     for k in range(4):
         column = [ids[:, k] for ids in (ss, *factors)]
-        added = " + ".join(number(v) for v in shares[:, k]).replace("+ −", "− ")
         text = (
-            f"{symbol}[{k}] = {added} = **{number(total[k])}**\n"
+            f"{symbol}[{k}] = {added(shares[:, k])} = **{number(total[k])}**\n"
             f"{count(rows, 'token')} used this {symbol[1]}, and each has its say."
         )
         board.point([*column, ts[k]], View(text, column, ts[k]))
@@ -180,9 +184,9 @@ def pool_routes(maximum: bool, stride: int) -> str:
         board.point(gs[i, j], View(text, [xs[window], ds[window]], reached))
     for at in np.ndindex(PLANE.shape):
         got = routes[:, at[0], at[1]]
-        added = " + ".join(number(v) for v in got[got != 0]).replace("+ −", "− ")
-        text = f"This cell hears from {count(np.count_nonzero(got), 'window')}.\n"
-        text += f"dx = {added + ' = ' if np.count_nonzero(got) > 1 else ''}**{number(dx[at])}**"
+        shares = got[got != 0]
+        text = f"This cell hears from {count(shares.size, 'window')}.\n"
+        text += f"dx = {added(shares) + ' = ' if shares.size > 1 else ''}**{number(dx[at])}**"
         board.point([xs[at], ds[at]], View(text, gs.ravel()[got != 0], [xs[at], ds[at]]))
     board.start(cell=gs[0, 1])
     return board.json()

@@ -67,7 +67,7 @@ def strip(layout: str, lines: int) -> str:
             f"This channel's cells lie {apart}. "
             f"The kernel finds their mean: {number(mean[0, c])}."
         )
-        pair = cells[c, h, w], slots[address]
+        pair = int(cells[c, h, w]), int(slots[address])
         board.point(list(pair), View(text, strong=list(pair), arrows=[pair]))
     for slot in slots[fills.ravel() == ""]:
         text = "**A spare lane.** NC4HW4 packs channels in fours, and this picture has three.\n"
@@ -107,7 +107,7 @@ def photo_strip(x: Array, layout: str) -> str:
         view = View(
             f"{text}\n{apart}",
             strong=[pixels[h, w], mine],
-            arrows=[(pixels[h, w], m) for m in mine],
+            arrows=[(int(pixels[h, w]), m) for m in mine],
         )
         board.point([pixels[h, w], mine], view)
     board.start(cell=pixels[6, 12])
@@ -158,7 +158,8 @@ def vector_loads(width: int, lanes: int) -> str:
         else "Nothing is left over, so a missing leftover loop would go unnoticed."
     )
     loads = f"{count(whole // lanes, 'vector load')} and {count(width - whole, 'single load')}"
-    text = f"**{loads}** make {number(sums[0])}. Press Play to watch.\nThe kernel's mean is {number(mean)}. {without}"
+    text = f"**{loads}** make {number(sums[0])}. Press Play to watch.\n"
+    text += f"The kernel's mean is {number(mean)}. {without}"
     board.frame(View(text, [xs, ls[0]], ls[0], values=[(ls, sums)]))
     board.start(frame=-1)
     return board.json()

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from normviz.figures import palette
-from normviz.figures.base import Figure, axis, figure
-from normviz.figures.board import Board, View
+from normviz.figures.base import Figure, Spec, axis, figure
+from normviz.figures.board import Board, Cells, View
 from normviz.figures.charts import lines
 from normviz.figures.numbers import minus, number
 from normviz.figures.planes import pictures
@@ -46,18 +46,18 @@ def three_kernels(s: Sentence, first: int) -> str:
     def used(t: int, k: int) -> list[Array]:
         return [xs[t, k], ms[t], vs[t], ps[:, k]]
 
-    cat = f"takes “{names[0]}”.\n"
-    for text, lit, strong, hidden in (
-        (f"**Kernel 1: mean.** One item {cat}{averaged(0)}", xs[0], ms[0], [ms[1:], vs, ys]),
-        ("**Kernel 1: mean.** Three more items do the other rows, all at once.", xs, ms, [vs, ys]),
-        (f"**Kernel 2: variance.** One item {cat}{squared(0)}", [xs[0], ms[0]], vs[0], [vs[1:], ys]),
-        ("**Kernel 2: variance.** Again, every row at once.", [xs, ms], vs, ys),
-        (f"**Kernel 3: apply.** One item per cell.\n{applied(0, 0)}", used(0, 0), ys[0, 0], ys.flat[1:]),
-    ):  # fmt: skip
+    def frame(text: str, lit: Cells, strong: Cells, hidden: Cells) -> None:
         board.frame(View(text, lit, strong, hidden=hidden))
-    board.frame(
-        View("**All 24 cells at once: none waits for another.**\nPress Play, or point at a cell.")
-    )
+
+    one = f"One work-item takes “{names[0]}”."
+    frame(f"**Kernel 1: mean.** {one}\n{averaged(0)}", xs[0], ms[0], [ms[1:], vs, ys])
+    frame("**Kernel 1: mean.** Three more items do the other rows meanwhile.", xs, ms, [vs, ys])
+    frame(f"**Kernel 2: variance.** {one}\n{squared(0)}", [xs[0], ms[0]], vs[0], [vs[1:], ys])
+    frame("**Kernel 2: variance.** Again, every row at once.", [xs, ms], vs, ys)
+    each = f"**Kernel 3: apply.** One item per cell.\n{applied(0, 0)}"
+    frame(each, used(0, 0), ys[0, 0], ys.flat[1:])
+    done = "**Kernel 3 finishes all 24 cells at once.**\nPress Play to watch all three kernels."
+    board.frame(View(done))
     for t, name in enumerate(names):
         board.point(ms[t], View(f"“{name}”, from its own row alone:\n{averaged(t)}", xs[t]))
         board.point(vs[t], View(f"“{name}”, in a second pass:\n{squared(t)}", [xs[t], ms[t]]))
@@ -98,9 +98,10 @@ def profile(row: Array) -> Figure:
     line = {"type": "scatter", "mode": "lines", "y": row}
     line["line"] = {"color": palette.REFERENCE, "width": 1}
     colours = np.where(row[largest] < 0, palette.NEGATIVE, palette.POSITIVE).tolist()
-    marks = {"type": "scatter", "mode": "markers+text", "x": largest, "y": row[largest]}
+    marks: Spec = {"type": "scatter", "mode": "markers+text", "x": largest, "y": row[largest]}
     marks |= {"text": [f"#{k}: {number(row[k])}" for k in largest], "cliponaxis": False}
-    marks |= {"textposition": "top center", "marker": {"color": colours, "size": 8}}
+    sides = np.where(largest == largest.max(), "middle right", "middle left").tolist()
+    marks |= {"textposition": sides, "marker": {"color": colours, "size": 8}}
     return figure(
         [line, marks], height=190, showlegend=False, xaxis=axis("feature"), yaxis=axis("value")
     )
@@ -145,7 +146,7 @@ def both_norms(x: Array, token: int) -> tuple[Figure, float]:
     """One token's first features under each norm, and the largest gap in the whole tensor."""
     layer, rms = (op.forward(x)["y"] for op in (LayerNorm(), RMSNorm()))
     series = {"Layer norm": layer[token, :60], "RMSNorm": rms[token, :60]}
-    drawn = lines(np.arange(min(x.shape[1], 60)), series, "feature", "x̂", height=270)
+    drawn = lines(np.arange(min(x.shape[1], 60)), series, "feature", "normalised", height=270)
     return drawn, float(np.abs(layer - rms).max())
 
 

@@ -52,8 +52,8 @@ def subtraction(offset: int) -> str:
         error = abs(found[row] - exact[row])
         how = f"is off by {number(error)}" if error else "is exact"
         gap = number(np.spacing(np.float32(found[row])))
-        text = f"**{what}** {how}.\nAt this size, float32 counts in steps of {gap}."
-        board.frame(View(text, [r[row] for r in rows]))
+        said = f"**{what}** {how}.\nAt this size, float32 counts in steps of {gap}."
+        board.frame(View(said, [r[row] for r in rows]))
     verdict = "which is right" if found[2] == exact[2] else f"not {number(exact[2])}"
     board.frame(
         View(
