@@ -132,6 +132,8 @@ class Evidence:
             values, unknown = self.model.run(port, self.name)
         except ValueError:
             return None
+        if port.garbage and np.broadcast_to(unknown, values.shape)[self.failing].mean() > 0.9:
+            return None  # it would explain nothing, only excuse
         return self.match(values, LEEWAY * self.model.tolerance(port, self.name), unknown)
 
     def match(self, values: Array, tolerance: Array, unknown: Array | bool = False) -> Match:
@@ -140,7 +142,9 @@ class Evidence:
         error = np.where(unknown, 0, check.error.ravel())
         after = np.minimum(error / self.unit, FAR)
         left = rms(after[self.failing]) / (rms(self.before[self.failing]) or 1)
-        return Match(error, error > check.tolerance.ravel(), rms(after), left)
+        # A cell that the mistake leaves open is no evidence for it.
+        misfit = rms(np.where(unknown, 1, after))
+        return Match(error, error > check.tolerance.ravel(), misfit, left)
 
 
 def typical(off: Array) -> float:

@@ -20,6 +20,7 @@ from normviz.verification.rounding import (
 
 # E[x²] − mean² is sound near zero. A port may lose what that form loses at |mean| = 3σ.
 BENIGN_OFFSET = 3.0
+FEW_ROWS = 64
 SCALAR = roundoff(FLOAT32)  # eps, momentum and scales are float32 even in float64 kernels
 
 
@@ -119,12 +120,14 @@ def gradient_tolerance(
     if name == "dx":
         return dx_tolerance(t, d, p, dy * t.weight, fixed)
     across = tuple(a for a, n in enumerate(affine) if n == 1)
-    if name == "dbias":
-        return sum_error(dy, across, p.u).squeeze(across) + joined(p.s * dy, across)  # type: ignore[no-any-return]
     within = tuple(a for a in across if a in t.axes)  # these cells share one error of statistics
-    terms = dy * t.x_hat
-    dweight: Array = sum_error(terms, across, p.u).squeeze(across)
-    dweight = dweight + (6 * p.u + 2 * p.s) * joined(terms, across)
+    terms = dy if name == "dbias" else dy * t.x_hat
+    # PyTorch's layer norm adds its rows in the storage type. That much is allowed for few rows.
+    rows = 1 if within else min(prod(dy.shape[a] for a in across), FEW_ROWS)
+    step = 6 * p.u + (1 + sqrt(rows)) * p.s
+    dweight: Array = sum_error(terms, across, p.u).squeeze(across) + step * joined(terms, across)
+    if name == "dbias":
+        return dweight
     dweight += joined(x_hat_shift(t, d) * dy.sum(within, keepdims=True), across)
     dweight += joined(d.r * terms.sum(within, keepdims=True), across)
     if t.centre:

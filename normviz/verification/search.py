@@ -93,6 +93,15 @@ def every_part_counts(evidence: Evidence, guess: Guess) -> bool:
     return True
 
 
+def nearly(evidence: Evidence, guess: Guess, match: Match) -> bool:
+    """Does it mend nearly all failing cells, or nearly all of their error, and spoil none?"""
+    before = typical(evidence.before[evidence.at])
+    spoiled = np.count_nonzero(match.bad) - np.count_nonzero(match.bad[evidence.failing])
+    mended = np.mean(match.bad[evidence.failing]) < NEARLY
+    smaller = match.left < NEARLY and guess.misfit < NEARLY * before
+    return spoiled <= NEARLY * evidence.failing.size and bool(mended or smaller)
+
+
 def confirm(evidence: Evidence, guesses: list[Guess], start: Guess) -> list[Explanation]:
     """Replay the promising guesses on every cell."""
     found: dict[frozenset[str], Explanation] = {}
@@ -106,7 +115,7 @@ def confirm(evidence: Evidence, guesses: list[Guess], start: Guess) -> list[Expl
         if not every_part_counts(evidence, guess_from(evidence, guess.parts)):
             continue
         match = evidence.confirm(guess.port)
-        if match and match.left < (0.5 if match.ok else NEARLY):
+        if match and (match.left < 0.5 if match.ok else nearly(evidence, guess, match)):
             explanation = Explanation(guess, match, doubted(guess, match.misfit))
             if match.ok or guess.ids not in found:
                 found[guess.ids] = explanation
@@ -180,7 +189,8 @@ def explain(evidence: Evidence, start: Guess | None = None) -> list[Explanation]
         return sorted(replays(evidence, start, 1), key=lambda e: e.score)
     found = replays(evidence, Guess(), 3)
     decisive = any(
-        e.match.ok and e.match.left < 0.1 and not e.guess.parts[0][0].signatures for e in found
+        e.match.ok and e.match.left < 0.1 and e.score < 1 and not e.guess.parts[0][0].signatures
+        for e in found
     )
     if not decisive and (signed := signatures(evidence, applicable(evidence))):
         named = {e.guess.ids for e in signed}

@@ -61,7 +61,8 @@ def fit_clamp(evidence: Evidence, base: Port) -> Iterator[Variant]:
         return
     got, unit = evidence.got[evidence.at], evidence.unit[evidence.at]
     low, high = evidence.model.remember(
-        "extremes", lambda: (float(np.nanmin(evidence.got)), float(np.nanmax(evidence.got)))
+        "extremes",
+        lambda: (float(np.fmin.reduce(evidence.got)), float(np.fmax.reduce(evidence.got))),
     )
     bounds, own = [], getattr(evidence.case.op, "clamp", None)
     for bound, beyond in ((low, free < low - unit), (high, free > high + unit)):
@@ -73,7 +74,7 @@ def fit_clamp(evidence: Evidence, base: Port) -> Iterator[Variant]:
             bounds.append(rounded if evidence.check.storage.type(rounded) == bound else bound)
         else:
             bounds.append(inf if bounds else -inf)
-    if tuple(bounds) != (own or (-inf, inf)) and (low < high or got.size == 1):
+    if tuple(bounds) != (own or (-inf, inf)) and (low < high or (low != 0 and is_round)):
         yield from clamps(evidence.case, *bounds)
 
 

@@ -28,7 +28,7 @@ def with_eps(case: Case, eps: float, doubt: float = 1.0) -> Variant:
         {"eps": eps},
         {"eps": eps},
         convention=default_in(case, "eps", eps),
-        doubt=doubt,
+        doubt=doubt if eps <= LARGEST_EPS else 40,
     )
 
 

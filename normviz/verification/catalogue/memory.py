@@ -1,12 +1,12 @@
 """Mistakes in addressing: the layout, padded rows, and the cells past the last vector."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from normviz.geometry.storage import FLOAT64, Array, Shape, rows_of
+from normviz.geometry.storage import Array, Shape, rows_of
 from normviz.ops import FoldBatchNorm, NormOp, PoolOp
 from normviz.verification.case import Case
 from normviz.verification.catalogue.mistake import (
@@ -99,9 +99,16 @@ def fit_pitch(evidence: Evidence, base: Port) -> Iterator[Variant]:
                 found += [(axes, gap) for gap in (*gaps, *small)]
         return list(dict.fromkeys(found))
 
+    def unreached(write: Pitch) -> Array:
+        return np.flatnonzero(evidence.model.source(write, evidence.check.got.shape) < 0)
+
     for axes, gap in evidence.model.remember(("pitches", evidence.name), search):
-        variants = pitched(case, axes, gap)
-        yield from (v for v in variants if evidence.name == "y" or "garbage" not in v.switches)
+        for variant in pitched(case, axes, gap):
+            write, garbage = variant.switches.get("write"), "garbage" in variant.switches
+            if garbage and evidence.name != "y":
+                continue
+            if not write or looks_unwritten(evidence, write, unreached, stale=not garbage):
+                yield variant
 
 
 def gaps_from_the_end(evidence: Evidence, axes: int) -> list[int]:
@@ -177,6 +184,26 @@ def untouched(evidence: Evidence, cells: Array, filler: float) -> Array:
     return same
 
 
+def looks_unwritten(
+    evidence: Evidence, key: Any, find: Callable[[Any], Array], stale: bool = True
+) -> bool:
+    """Do the cells `find(key)` hold a filler or, with `stale`, values unrelated to the result?"""
+
+    def look() -> bool:
+        cells, check = find(key)[-4096:], evidence.check
+        if untouched(evidence, cells, evidence.got[cells[-1]] if cells.size > 1 else 0).all():
+            return True
+        if not stale or cells.size < 4 or not check.shape_ok:
+            return False
+        got, expected = evidence.got[cells], check.expected.ravel()[cells]
+        got, expected = np.nan_to_num(got), np.nan_to_num(expected)
+        unrelated = not abs(np.corrcoef(got, expected)[0, 1]) > 0.7
+        far = np.median(np.abs(got - expected)) > 0.3 * np.std(expected)
+        return bool(unrelated and far and np.mean(evidence.before[cells] > 1) > 0.9)
+
+    return evidence.model.remember(("unwritten", evidence.name, key, stale), look, 0.2)
+
+
 def runs(case: Case, shape: Shape) -> dict[int, tuple[int, str]]:
     """What a kernel may loop over in vectors: by `Tail.run`, its length and its name."""
     op, layout = case.op, getattr(case.op, "layout", None)
@@ -243,28 +270,14 @@ def fit_tail(evidence: Evidence, base: Port) -> Iterator[Variant]:
         return
     shape = model.shape(base, evidence.name) if tensor else evidence.case.x.shape
 
-    def looks_unwritten(tail: Tail) -> bool:
-        cells = np.flatnonzero(model.skipped(base, tail, shape))[-4096:]
-        filler = evidence.got[cells[-1]] if cells.size > 1 else 0
-        if untouched(evidence, cells, filler).all():
-            return True
-        # Stale memory: the whole tail is far off.
-        return cells.size > 3 and bool(np.mean(evidence.before[cells] > 30) > 0.9) and stale(cells)
-
-    def stale(cells: Array) -> bool:
-        expected = evidence.check.expected.ravel().astype(FLOAT64, copy=False)
-        if expected.size != evidence.got.size:
-            return False
-        off = np.abs(evidence.got[cells] - expected[cells])
-        return bool(np.nanmedian(off) > 0.3 * np.nanstd(expected[cells]))
+    def skipped(key: tuple[Any, ...]) -> Array:
+        return np.flatnonzero(model.skipped(base, Tail(*key[:2]), shape))
 
     variants = model.remember(("tails", shape), lambda: list(tails(evidence.case, None, shape)), 0)
     for variant in variants:
         tail = variant.switches["tail"]
-        key = ("unwritten", evidence.name, tail[:2], shape, base.sharing, base.layout)
-        if not tail.unwritten or (
-            tensor and model.remember(key, lambda tail=tail: looks_unwritten(tail), 0.1)  # type: ignore[misc]
-        ):
+        key = (tail.run, tail.cells, shape, None if tail.run else (base.sharing, base.layout))
+        if not tail.unwritten or (tensor and looks_unwritten(evidence, key, skipped)):
             yield variant
 
 

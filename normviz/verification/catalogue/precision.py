@@ -62,7 +62,7 @@ def one_pass_signatures(evidence: Evidence) -> Iterator[Signature]:
     error += 2 * np.abs(t.mean) * sum_error(t.x, t.axes, p.u, pile_up) / t.n
     text = "finds the variance as E[x²] − mean², which cancels"
     yield from recognise(evidence, Room(d.mean, d.var + error), text, {})
-    if p.s:
+    if p.s and np.any(np.abs(t.mean) * t.r > 5):
         room = Room(d.mean, d.var + error + 5 * p.s * power)
         yield from recognise(evidence, room, f"{text} in {p.storage}", {})
 
@@ -102,15 +102,19 @@ def terms_and_slack(evidence: Evidence) -> tuple[Terms, Slack]:
 def recognise(
     evidence: Evidence, room: Room, text: str, fitted: dict[str, Any], half: DType | None = None
 ) -> Iterator[Signature]:
+    if evidence.name == "dbias":  # it does not depend on the statistics
+        return
     t, d = terms_and_slack(evidence)
     total = t.var + t.eps
     breaks = room.overflows | (room.var >= total)
+    if t.measured and not np.any(breaks | (room.var / total + (room.mean - d.mean) * t.r > d.r)):
+        return  # here the mistake does no more harm than ordinary rounding
     if evidence.name in ("y", "dx"):
         got = evidence.got.reshape(t.x.shape)
         broken = breaks & ~np.isfinite(got).any(t.axes, keepdims=True)
         fit = fit_y if evidence.name == "y" else fit_dx
         match, ratio = fit(evidence, room, broken, half)
-        if not match.ok or not scattered(evidence, t, ratio, broken, half):
+        if not match.ok or match.left > 0.5 or not scattered(evidence, t, ratio, broken, half):
             return
         implied = total / ratio**2 - t.eps
         off = np.abs(implied - t.var) / total
@@ -130,7 +134,7 @@ def recognise(
         if not match.ok:
             return
     allowed = np.log((room.var / total + d.r) * (room.mean * t.r + d.r))
-    width = float(np.nanmean(np.where(broken, 1.0 - room.overflows, allowed)))
+    width = float(np.nan_to_num(np.where(broken, 1.0 - room.overflows, allowed)).mean())
     yield Signature(Variant(text, {}, fitted), match, width)
 
 
@@ -219,7 +223,7 @@ def fit_small(evidence: Evidence, room: Room, breaks: Array) -> Match:
     """A statistic, or a gradient of the weight, has no inner structure to check."""
     model: Any = evidence.model
     (t, d), name, expected = terms_and_slack(evidence), evidence.name, evidence.check.expected
-    if name in ("dweight", "dbias"):
+    if name == "dweight":
         least, most = limits(t, d, room)
         wide = Slack(
             room.mean, room.var, np.minimum(np.maximum(1 - least, most - 1), 1e3), d.offset
@@ -227,7 +231,7 @@ def fit_small(evidence: Evidence, room: Room, breaks: Array) -> Match:
         dy, affine = model.x(Port(), "dy"), model.view(Port()).affine
         off = norm_bounds.gradient_tolerance(name, t, wide, model.case.precision, dy, affine, False)
         off = off if off.size == expected.size else off.sum()
-        lost = bool(breaks.any()) and name == "dweight"
+        lost = bool(breaks.any())
     else:
         off = (room.var if name.endswith("var") else room.mean).ravel()
         off = off * (2 * model.op.momentum if name.startswith("new_") else 1)
@@ -243,7 +247,7 @@ def plain_sums(
     check, got = evidence.check, evidence.got
     lost = overflows.ravel() & ~np.isfinite(got)
     held = [np.abs(v.astype(half).astype(FLOAT64) - v) <= 3e-7 * np.abs(v) for v in (got, sums)]
-    widespread = np.mean(check.error.ravel() > roundoff(check.storage) * np.abs(got)) > 0.25
+    widespread = np.mean(check.error.ravel() > roundoff(check.storage) * np.abs(got)) > 0.08
     if lost.any() or (widespread and max(np.mean(h) for h in held) > 0.9):
         match = evidence.match(check.expected, check.tolerance.ravel() + error.ravel(), lost)
         if match.ok:
@@ -252,9 +256,14 @@ def plain_sums(
 
 def half_average(evidence: Evidence, model: PoolModel, half: DType) -> Iterator[Signature]:
     axes, divisors = model.axes(Port()), model.divisors(Port())
-    if evidence.name == "y":
+    taps = prod(a.kernel for a in axes)
+    above = np.mean(evidence.got > evidence.check.expected.ravel())
+    # Short sums round both ways. Only long ones stall, and so all fall short.
+    one_sided = (
+        not 0.03 < above < 0.97 and evidence.got.size > 16 and np.isfinite(evidence.got).all()
+    )
+    if evidence.name == "y" and not (one_sided and taps * roundoff(half) < 0.125):
         size = pool(np.abs(model.planes(Port(), "x")), axes, np.add, 0, 0)
-        taps = prod(a.kernel for a in axes)
         error = min(taps * roundoff(half), 1) * size / divisors + underflow(half)
         counts = np.broadcast_to(divisors, size.shape)
         error, size, counts = (model.flat(Port(), a) for a in (error, size, counts))

@@ -161,7 +161,7 @@ def modes(case: Case) -> Iterator[Variant]:
 
 def with_momentum(case: Case, share: float, doubt: float = 1.0) -> Variant:
     return Variant(
-        f"gives the batch a share of {share:g} in the running statistics, not {case.op.momentum:g}",  # type: ignore[attr-defined]
+        f"changes the batch's share of the running statistics from {case.op.momentum:g} to {share:g}",  # type: ignore[attr-defined]
         {"momentum": share},
         {"momentum": share},
         convention=default_in(case, "momentum", share),

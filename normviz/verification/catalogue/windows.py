@@ -76,7 +76,7 @@ def starts(case: Case, start: float = FLT_MIN) -> Iterator[Variant]:
 
 
 def fit_start(evidence: Evidence, base: Port) -> Iterator[Variant]:
-    least = float(np.nanmin(evidence.got, initial=np.inf)) if evidence.name == "y" else 0.0
+    least = float(np.fmin.reduce(evidence.got, initial=np.inf)) if evidence.name == "y" else 0.0
     if 0 <= least <= HALF_MIN:
         yield from starts(evidence.case, least)
 

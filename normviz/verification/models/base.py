@@ -105,6 +105,8 @@ class Model:
 
     def skipped(self, port: Port, tail: Tail, shape: Shape) -> Array:
         """A flat mask of the cells past the last whole vector."""
+        if prod(shape) % tail.run:
+            raise ValueError("this port's output has no such runs")
         return self.remember(
             ("tail", tail.run, tail.cells, shape),
             lambda: np.tile(np.arange(tail.run) >= tail.run - tail.cells, prod(shape) // tail.run),

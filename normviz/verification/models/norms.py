@@ -39,13 +39,13 @@ class NormModel(Model):
         """How the weights lie against x."""
         if port.sharing and port.sharing.affine:
             return reference.Grouping(*port.sharing)  # type: ignore[arg-type]
-        return self.remember(
-            ("view", port.layout),
-            lambda: (replace(self.op, layout=port.layout) if port.layout else self.op).grouping(  # type: ignore[call-arg]
-                self.x_shape
-            ),
-            passes=0,
-        )
+
+        def group() -> reference.Grouping:
+            op = replace(self.op, layout=port.layout) if port.layout else self.op  # type: ignore[call-arg]
+            op.sets(self.x_shape)  # raises if the other layout's channels form no groups
+            return op.grouping(self.x_shape)
+
+        return self.remember(("view", port.layout), group, passes=0)
 
     def sharing(self, port: Port) -> Sharing:
         return port.sharing or Sharing(*self.view(port)[:2])
@@ -82,6 +82,8 @@ class NormModel(Model):
             return super().skipped(port, tail, shape)
         view, axes, _ = self.sharing(port)
         within = tuple(n if a in axes else 1 for a, n in enumerate(view))
+        if 2 * tail.cells > prod(within):
+            raise ValueError("this port's sets are too short for such a tail")
         return self.remember(
             ("set tail", view, axes, tail.cells),
             lambda: np.broadcast_to(
