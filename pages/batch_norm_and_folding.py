@@ -69,7 +69,7 @@ def modes() -> None:
         names = {"training": "Training", "inference": "Inference"}
         mode = ui.choice("Mode", "mode", names, look="radio")
         change = ui.slider("Add to image 3", "change", -10, 10, 4)
-        st.caption("Four images of one pixel each. γ is 1 and β is 0.")
+        st.caption("Four images of one pixel each. The weight $\\gamma$ is 1, and the bias 0.")
     with figure:
         ui.show_board(two_modes(mode == "training", change), "modes", "Batch norm in each mode")
     ui.formula(r"y = \gamma\,\frac{x - \text{mean}}{\sqrt{\text{var} + \text{eps}}} + \beta")
@@ -79,13 +79,10 @@ def modes() -> None:
 def running() -> None:
     st.markdown(
         "Every training step moves the stored, or **running**, statistics a little towards the "
-        "batch's. The batch's share is the **momentum**. Here the kernel trains on 100 batches "
+        "batch's. The batch's share is the **momentum**, m. Here the kernel trains on 100 batches "
         "of small patches, cut at random from the red channel of the cat photo."
     )
-    ui.formula(
-        r"\text{running} \leftarrow (1 - \text{momentum}) \cdot \text{running}"
-        r" + \text{momentum} \cdot \text{batch}"
-    )
+    ui.formula(r"\text{new} = (1 - m) \cdot \text{old} + m \cdot \text{batch}")
     if not WARM_UP.ask():
         return
     controls, figure = ui.beside()
@@ -129,11 +126,12 @@ def small() -> None:
         "Better still, do not run it at all. With stored statistics, batch norm is one multiply "
         "and one add per channel, and the layer before it already multiplies and adds. "
         "**Folding** changes that layer's weights w and bias b once, before the model ships. "
-        "Point at a folded number to see where it came from."
+        "($\\gamma$ and $\\beta$ are the norm's own weight and bias.) Point at a folded number to "
+        "see where it came from."
     )
     controls, figure = ui.beside()
     with controls:
-        gamma = ui.slider("γ of output 0", "gamma", -4, 4, 2)
+        gamma = ui.slider("$\\gamma$ of output 0", "gamma", -4, 4, 2)
         st.caption("The kernels fold and normalise. numpy multiplies by the input.")
     with figure:
         ui.show_board(small_fold(gamma), "fold", "A small layer, before and after folding")
@@ -169,7 +167,7 @@ def mosaics(each: bool) -> dict[str, Array]:
 def dead_filters() -> None:
     st.markdown(
         "Five tiles above are plain grey. Those filters died in training: their weights are "
-        "practically 0, and so is their running variance. Real models are full of such things."
+        "practically 0, and so is their running variance."
     )
     if not DEAD.ask():
         return
@@ -192,7 +190,7 @@ def feature_maps() -> None:
     controls, figure = ui.beside()
     with controls:
         x = three_channels(ui.pick_photo())
-        channel = ui.slider("Filter", "filter", 0, 63, 10)
+        channel = ui.slider("Filter", "filter", 0, 63, 17)
         port = ui.choice("The folding", "port", PORTS, look="radio")
     panels, text = paths(x, channel, port)
     with figure:

@@ -29,7 +29,8 @@ INNER = (
 
 ONES = page.question(
     "ones",
-    "You test layer norm with γ = 1 and dy all ones, as if the loss were `y.sum()`. What is dx?",
+    "You test layer norm with no weight and dy all ones, as if the loss were `y.sum()`. What is "
+    "dx?",
     ["All ones", "All 1/σ", "All zeros", "Equal to x̂"],
     answer=2,
     why="Normalised numbers always add up to 0, so no change in x can move their sum. "
@@ -60,14 +61,14 @@ def the_terms() -> None:
     controls, figure = ui.beside()
     with controls:
         cell = ui.slider("The cell whose dy is 1", "cell", 0, 5, 1)
-        st.caption("Layer norm of x = 2, 9, 4, 1, 8, 6, with a weight γ of 1. x̂ is x, normalised.")
+        st.caption("Layer norm of x = 2, 9, 4, 1, 8, 6, with a weight of 1. x̂ is x, normalised.")
     with figure:
         ui.show_board(three_terms(np.eye(6, dtype=np.float32)[cell]), "terms", "The terms of dx")
     ui.formula(
         r"dx = \underbrace{r\,g}_{\text{direct}}"
         r" \underbrace{-\,r\,\text{mean}(g)}_{\text{via mean}}"
         r" \underbrace{-\,r\,\hat x\,\text{mean}(g\,\hat x)}_{\text{via var}}",
-        r"g = \gamma\,dy",
+        r"g = \text{weight} \cdot dy",
         r"r = \frac{1}{\sqrt{\text{var} + \text{eps}}}",
     )
 
@@ -112,20 +113,23 @@ def finite_differences() -> None:
     ui.formula(r"dx_i \approx \frac{\text{loss}(x_i + h) - \text{loss}(x_i - h)}{2h}")
 
 
-@page.step("dγ and dβ are column sums")
+@page.step("The weight and the bias take column sums")
 def parameters() -> None:
     st.markdown(
-        "dx needed sums along each row. γ and β are shared by all the rows, so their gradients "
-        "are sums **down each column**. That is why **oneDNN** has two backward kernels: one "
-        "with a work-item per row, and one with an item per column."
+        "dx needed sums along each row. The weight $\\gamma$ and the bias $\\beta$ are shared by "
+        "all the rows, so their gradients are sums **down each column**. That is why **oneDNN** "
+        "has two backward kernels: one with a work-item per row, and one with an item per column."
     )
     controls, figure = ui.beside()
     with controls:
-        name = ui.choice("Gradient", "parameter", {"dweight": "dγ", "dbias": "dβ"})
+        name = ui.choice("Gradient", "parameter", ["dweight", "dbias"])
         rows = ui.slider("Tokens", "rows", 2, 4, 3)
     with figure:
         ui.show_board(column_sums(rows, name), "columns", "A parameter's gradient as a column sum")
-    ui.formula(r"d\gamma = \sum_{\text{tokens}} dy\,\hat x", r"d\beta = \sum_{\text{tokens}} dy")
+    ui.formula(
+        r"\text{dweight} = d\gamma = \sum_{\text{tokens}} dy\,\hat x",
+        r"\text{dbias} = d\beta = \sum_{\text{tokens}} dy",
+    )
 
 
 @page.step("On real tokens")
@@ -225,7 +229,7 @@ def the_code() -> None:
 def summary() -> None:
     ui.remember(
         "**dx has three terms:** direct, via the mean and via the variance. RMSNorm has no second.",
-        "dx needs two sums along each row. dγ and dβ are sums down each column.",
+        "dx needs two sums along each row. dweight and dbias are sums down each column.",
         "A maximum sends its gradient to the winner. An average shares it out.",
         "Check a gradient by nudging, and never with dy all ones.",
         "Two backends that agree may both be wrong.",

@@ -19,7 +19,7 @@ STAGES = {
     "x": "The input x",
     "centred": "Minus the mean",
     "normalised": "Divided by σ",
-    "y": "Times γ, plus β",
+    "y": "Weight and bias",
 }
 CASES = {
     "layer": ("Layer norm", LayerNorm()),
@@ -64,9 +64,10 @@ def pick_token(s: Sentence, key: str) -> int:
 def three_steps() -> None:
     st.markdown(
         "A language model holds one row of numbers, called **features**, for each **token** of "
-        "text. Layer norm treats every row by itself, then gives each column a learned weight γ "
-        "and bias β. Intel's **oneDNN** does it in three small kernels. Here is ours, set to work "
-        "the same way, on a corner of a real tensor: as if a token had only six features."
+        "text. Layer norm treats every row by itself, then gives each column a learned weight "
+        "$\\gamma$ and bias $\\beta$. Intel's **oneDNN** does it in three small kernels. Here is "
+        "ours, set to work the same way, on a corner of a real tensor: as if a token had only six "
+        "features."
     )
     controls, figure = ui.beside()
     with controls:
@@ -87,7 +88,7 @@ def whole_tokens() -> None:
         "This is what enters DistilGPT-2's fourth block for two short sentences. The dark "
         "vertical lines are **outlier features**, far larger than the rest, token after token. "
         "Walk through the stages. Dividing by σ, the root of the variance, bleaches the first "
-        "token, whose outlier is huge. Then the learned γ turns feature 447 down."
+        "token, whose outlier is huge. Then the learned weight turns feature 447 down."
     )
     controls, figure = ui.beside()
     with controls:
@@ -178,8 +179,8 @@ def quantised() -> None:
         "clips the outliers, and a large one rounds the ordinary features away."
     )
     ui.formula(
-        r"q = \text{clip}\big(\text{round}(y \cdot \text{src\_scale} / \text{dst\_scale}),"
-        r"\ {-128},\ 127\big)"
+        r"q = \text{clip}\left(\text{round}\left(y\,\frac{\text{src}}{\text{dst}}\right),"
+        r"\ {-128},\ 127\right)"
     )
     controls, figure = ui.beside()
     with controls:
@@ -210,7 +211,7 @@ def the_code() -> None:
 def summary() -> None:
     ui.remember(
         "Layer norm is three stages: **a mean per row, a variance per row, then every cell.**",
-        "Statistics belong to rows (tokens). γ and β belong to columns (features).",
+        "Statistics belong to rows (tokens). Weights and biases belong to columns (features).",
         "Real tokens have outlier features, which set σ for the whole row.",
         "RMSNorm skips the mean. It differs from layer norm only as far as the mean is from 0.",
         "An int8 scale trades saturating the outliers against rounding away the rest.",

@@ -72,8 +72,8 @@ def the_shortcut() -> None:
     with figure:
         ui.show_board(subtraction(offset), "digits", "The subtraction, digit by digit", pace=2200)
     ui.formula(
-        r"\text{var} = \underbrace{\text{mean}\big((x - \text{mean})^2\big)}_{\text{two passes}}"
-        r" = \underbrace{\text{mean}(x^2) - \text{mean}^2}_{\text{one pass}}"
+        r"\text{var} = \underbrace{\text{mean}\big((x - \text{mean})^2\big)}_{\text{two passes}}",
+        r"\text{var} = \underbrace{\text{mean}(x^2) - \text{mean}^2}_{\text{one pass}}",
     )
 
 
@@ -124,7 +124,7 @@ def the_sweep() -> None:
 def on_a_photo() -> None:
     st.markdown(
         "The instance norm of **Arm Compute Library** takes the shortcut, with one work-item "
-        "adding up a whole plane. Here our kernel is set to do the same. A photo's values lie "
+        "adding up a whole channel. Here our kernel is set to do the same. A photo's values lie "
         "between 0 and 1, and an offset should change nothing, since the norm removes it."
     )
     controls, figure = ui.beside()

@@ -17,8 +17,9 @@ page = ui.Page(
 ADDRESS = {
     "nchw": r"\text{address} = (c \cdot H + h) \cdot W + w",
     "nhwc": r"\text{address} = (h \cdot W + w) \cdot C + c",
-    "nc4hw4": r"\text{address} = \big((\lfloor c/4 \rfloor \cdot H + h) \cdot W + w\big) \cdot 4"
-    r" + c \bmod 4",
+    "nc4hw4": r"\begin{aligned}"
+    r"\text{address} = {} &(\lfloor c/4 \rfloor \cdot H + h) \cdot W \cdot 4"
+    r" \\ &+ w \cdot 4 + c \bmod 4\end{aligned}",
 }
 USED_BY = {
     "nchw": "Channels first: one whole plane after another. PyTorch's default.",
@@ -120,7 +121,7 @@ def wrong_layout() -> None:
 @ui.live
 def misread(x: Array, stored: str, told: str) -> dict[str, Array]:
     (seen, y), (_, right) = (layouts.misread(x, stored, layout) for layout in (told, stored))
-    return {"The kernel sees": seen[0], "Its output": shown(y), "The right output": shown(right)}
+    return {"The kernel sees": seen[0], "Its y": shown(y), "The right y": shown(right)}
 
 
 @page.step("Several cells at once, and the leftovers")
@@ -132,7 +133,7 @@ def vectors() -> None:
     )
     controls, figure = ui.beside()
     with controls:
-        width = ui.slider("Cells in the row", "width", 8, 19, 11)
+        width = ui.slider("Cells in the row", "width", 8, 15, 11)
         lanes = ui.choice("Lanes", "lanes", [2, 4, 8], 4)
         st.caption("numpy replays the lanes. The mean in the last frame is the kernel's own.")
     with figure:
@@ -191,15 +192,15 @@ def padded_photo(x: Array, extra: int, fixed: bool) -> tuple[dict[str, Array], s
         if lost
         else f"**Every cell is written.** The channels' means are {means[0]}."
     )
-    return {"The kernel sees": run.read[0], "Its output": shown(y)}, text
+    return {"The kernel sees": run.read[0], "Its y": shown(y)}, text
 
 
 @page.step("The code that ran")
 def the_code() -> None:
     st.markdown(
-        "The whole fix is the function `address`: every load and store goes through the pitch. "
-        "The loop after it loads single cells when a vector would cross the end of a row. These "
-        "runs use the tiny picture of step 1."
+        "In OpenCL, the whole fix is `address`: every load and store goes through the pitch. "
+        "Leftover cells are in `add`, and in numba's `read_set`. These runs use the tiny picture "
+        "of step 1, whose channels have the means 3.5, 13.5 and 23.5."
     )
     cases = {
         "fixed": "Padded rows",

@@ -148,9 +148,9 @@ def small_fold(gamma: float) -> str:
 
     ls = add("The layer", [w, b], "w w w b", True)
     ns = add("Its batch norm", [mean, var, weight, beta], "mean var γ β")
-    ss = add("γ ÷ σ", [s], "scale")[:, 0]
+    ss = add("Scale", [s], "γ/σ")[:, 0]
     fs = add("Folded into one layer", [new_w, new_b], "w′ w′ w′ b′", True)
-    ps = add("On the input 1, 2, 3", [long, short], "before after")
+    ps = add("Output for 1, 2, 3", [long, short], "old new")
     for c in range(2):
         text = f"scale = {number(weight[c])} ÷ √({number(var[c])} + eps) = **{number(s[c])}**"
         board.point([ns[c], ss[c]], View(f"{text}\nOne number per output.", ns[c, 1:3], ss[c]))

@@ -131,19 +131,19 @@ def column_sums(rows: int, name: str) -> str:
     total, x_hat = LayerNorm().backward(x, dy=dy, **affine)[name], LayerNorm().forward(x)["y"]
     # A row's share is what the kernel returns for that row alone.
     shares = np.array([LayerNorm().backward(x[t], dy=dy[t], **affine)[name] for t in range(rows)])
-    board, scale, weighted = Board(), palette.signed(shares, total), name == "dweight"
-    term, symbol = ("dy × x̂", "dγ") if weighted else ("dy", "dβ")
-    labels = [f"token {t}" for t in range(rows)]
-    ss = board.grid(f"Each token's share: {term}", shares, scale, down=labels)
+    board, weighted = Board(), name == "dweight"
     factors = [board.grid("dy", dy), board.grid("x̂", x_hat)] if weighted else []
-    ts = board.grid("", total, scale, down=[f"Σ = {symbol}".rjust(7)], below=True)
+    labels = [*(f"token {t}" for t in range(rows)), name]
+    title = "dy × x̂, and its sum" if weighted else "dy, and its sum"
+    ids = board.grid(title, [*shares, total], down=labels)
     for k in range(4):
-        column = [ids[:, k] for ids in (ss, *factors)]
+        column = [grid[:, k] for grid in (ids, *factors)]
         text = (
-            f"{symbol}[{k}] = {added(shares[:, k])} = **{number(total[k])}**\n"
-            f"{count(rows, 'token')} used this {symbol[1]}, and each has its say."
+            f"{name}[{k}] = {added(shares[:, k])} = **{number(total[k])}**\n"
+            f"{count(rows, 'token')} used this {name[1:]}, and each adds its share."
         )
-        board.point([*column, ts[k]], View(text, column, ts[k]))
+        board.point(column, View(text, column, ids[-1, k]))
+    board.start(cell=ids[-1, 1])
     return board.json()
 
 
@@ -180,6 +180,7 @@ def pool_routes(maximum: bool, stride: int) -> str:
             else "Each of the four cells made a quarter of this average.\n"
             f"So each gets {number(route.sum())} ÷ 4 = **{number(route[window][0, 0])}**."
         )
+        text += " Other windows add theirs." * (stride == 1)
         reached = [xs[route != 0], ds[route != 0]]
         board.point(gs[i, j], View(text, [xs[window], ds[window]], reached))
     for at in np.ndindex(PLANE.shape):

@@ -99,7 +99,11 @@ def photo_strip(x: Array, layout: str) -> str:
     )
     slots = board.grid("Memory, 40 addresses to a line", np.zeros(fills.shape), fill=fills, text="")
     full = x[0, 0].size
-    apart = f"At full size they are {full:,} cells apart." if layout == "nchw" else "Side by side."
+    apart = (
+        f"At full size they are {full:,} cells apart."
+        if layout == "nchw"
+        else "They lie side by side, so one load can fetch the whole pixel."
+    )
     for h, w in np.ndindex(THUMBNAIL):
         red, green, blue = where[:, h, w]
         mine = slots.ravel()[where[:, h, w]]
@@ -124,7 +128,7 @@ def misread(x: Array, stored: str, told: str) -> tuple[Array, Array]:
 
 def vector_loads(width: int, lanes: int) -> str:
     """Arm's way along one row. The lanes are a numpy replay, and the mean is the kernel's."""
-    x = np.array([3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3, 2, 3, 8], np.float32)[:width]
+    x = np.array([3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9], np.float32)[:width]
     op = InstanceNorm(summation="serial", variance="one_pass", lanes=lanes)
     mean, whole = op.forward(x.reshape(1, 1, 1, -1))["mean"].item(), width - width % lanes
     board, sums = Board(), np.zeros(lanes)

@@ -59,13 +59,15 @@ def pictures(
     panels = {title: _floats(values) for title, values in panels.items()}
     scale = scale or palette.signed(*panels.values())
     across = min(across or len(panels), len(panels))
-    rows = -(-len(panels) // across)
+    rows, shapes = -(-len(panels) // across), [values.shape for values in panels.values()]
     traces: list[Spec] = []
     layout: Spec = {"annotations": [], "height": height * rows, "showlegend": False}
     for p, (title, values) in enumerate(panels.items()):
         n, bad = suffix(p), scale.bad(values)
         traces += [t | {"xaxis": f"x{n}", "yaxis": f"y{n}"} for t in _traces(values, scale, bad)]
         x, y = _axes(values, n, axes[0], "" if p % across else axes[1])
+        if shapes[p + across : p + across + 1] == [values.shape]:  # the panel below labels both
+            x |= axis(showticklabels=False)
         layout[f"xaxis{n}"] = x | {"domain": span(p % across, across, 0.03)}
         layout[f"yaxis{n}"] = y | {"domain": span(rows - 1 - p // across, rows, 0.28 / rows)}
         layout[f"yaxis{n}"]["showticklabels"] &= p % across == 0

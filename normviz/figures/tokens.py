@@ -27,11 +27,11 @@ def three_kernels(s: Sentence, first: int) -> str:
     mean, var, y = out["mean"], out["var"], out["y"]
     names, features = [t.strip() for t in s.tokens[rows]], [str(first + k) for k in range(6)]
     board, scale = Board(), palette.signed(x)
-    xs = board.grid("x", x, scale, across=features, down=names)
+    xs = board.grid("x", x, scale, across=features, down=[name.rjust(6) for name in names])
     ms = board.grid("mean", mean[:, None], scale, across=[""])[:, 0]
     vs = board.grid("var", var[:, None], across=[""])[:, 0]
     ys = board.grid("y", y, across=features)
-    ps = board.grid("Learned", [weight, bias], down=["γ".rjust(3), "β"], below=True)
+    ps = board.grid("Learned", [weight, bias], down=["weight", "bias"], below=True)
 
     def averaged(t: int) -> str:
         return f"mean = {number(x[t].sum())} ÷ 6 = **{number(mean[t])}**"
@@ -145,8 +145,10 @@ def with_and_without_mean(offset: int) -> str:
 def both_norms(x: Array, token: int) -> tuple[Figure, float]:
     """One token's first features under each norm, and the largest gap in the whole tensor."""
     layer, rms = (op.forward(x)["y"] for op in (LayerNorm(), RMSNorm()))
-    series = {"Layer norm": layer[token, :60], "RMSNorm": rms[token, :60]}
-    drawn = lines(np.arange(min(x.shape[1], 60)), series, "feature", "normalised", height=270)
+    line: Spec = {"type": "scatter", "name": "Layer norm", "y": layer[token, :60], "mode": "lines"}
+    dots: Spec = {"type": "scatter", "name": "RMSNorm", "y": rms[token, :60], "mode": "markers"}
+    line["line"], dots["marker"] = {"color": palette.REFERENCE}, {"color": palette.SERIES[0]}
+    drawn = figure([line, dots], height=270, xaxis=axis("feature"), yaxis=axis("normalised"))
     return drawn, float(np.abs(layer - rms).max())
 
 

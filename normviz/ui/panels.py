@@ -9,6 +9,7 @@ import streamlit as st
 from normviz.figures import number
 from normviz.ui import address, sources
 from normviz.ui.controls import choice
+from normviz.ui.layout import narrow
 from normviz.ui.running import Both, Run
 from normviz.ui.text import plain
 
@@ -72,11 +73,14 @@ def show_times(pair: Both) -> None:
     st.markdown("\n".join(rows))
 
 
-def show_results(pair: Both, name: str, cells: int = 3) -> None:
+def show_results(pair: Both, name: str) -> None:
     """The first cells of one output, to seven digits, from each backend and the reference."""
+    cells = 2 if narrow() else 4
     found = {backend: run.outputs[name] for backend, run in pair.runs.items()}
-    found["float64 reference"] = expected = pair.numba.verdict[name].expected
-    heads = [f"{name}{list(at)}" for at in islice(np.ndindex(expected.shape), cells)]
+    found["reference"] = expected = pair.numba.verdict[name].expected
+    heads = [
+        f"{name}{list(at)}".replace(" ", "\xa0") for at in islice(np.ndindex(expected.shape), cells)
+    ]
     rows = [f"| | {' | '.join(heads)} |", "|-" + "|-:" * len(heads) + "|"]
     for title, values in found.items():
         rows.append(f"| **{title}** | {' | '.join(number(v, 7) for v in values.flat[:cells])} |")

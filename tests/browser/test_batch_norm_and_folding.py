@@ -8,4 +8,4 @@ def test_each_mode_and_both_paths(app):
     assert "b′ = (1 − 5) × 1 + 3 = −1" in app.board("fold").point(3)
     assert "That is float32's rounding" in app.text(7)
     app.choose("port", "Forgets b′")
-    assert "The largest difference is 0.54" in app.text(7)
+    assert "The largest difference is 1.1" in app.text(7)

@@ -52,7 +52,7 @@ def test_nchw_read_as_nhwc_is_nine_grey_copies_and_the_output_is_still_a_photo()
 
 @pytest.mark.parametrize("lanes", [2, 4, 8])
 def test_the_replayed_lanes_end_at_the_kernels_sum(lanes):
-    for width in range(8, 20):
+    for width in range(8, 16):
         board = json.loads(layouts.vector_loads(width, lanes))
         total, last = sum(map(int, board["texts"][:width])), board["views"][-1]
         assert last["values"][0][2] == str(total)

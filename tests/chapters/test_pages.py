@@ -16,7 +16,7 @@ STORED_LINKS = {
     "&accumulator=float16&photo=rocket&photo-offset=300&photo-method=welford&half=0&outlier=255"
     "&eps=0.0&code=welford",
     "where-a-tensor-lives": "v=1&layout=nc4hw4&photo=cat&photo-layout=nc4hw4&swap=0&stored=nhwc"
-    "&told=nchw&width=19&lanes=8&padding=1&pitch=True&extra=0&fix=True&code=nc4hw4",
+    "&told=nchw&width=15&lanes=8&padding=1&pitch=True&extra=0&fix=True&code=nc4hw4",
     "layer-norm-and-rmsnorm": "v=1&features=444&stage=y&token=0&ceiling=0&outlier=0&offset=-20"
     "&skip=0&rms-token=16&rms-offset=10&dst=0.32&src=0.5&code=int8",
     "going-backward": "v=1&cell=5&ones=0&dy=stretch&missing=via+var&h=1e-06&parameter=dbias&rows=4"
