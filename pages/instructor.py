@@ -30,7 +30,7 @@ def invitation() -> None:
     current = classroom()
     assert current
     code, words = st.columns([1, 2.4], gap="large")
-    picture = segno.make_qr(current.link).png_data_uri(scale=10, border=3)
+    picture = segno.make_qr(current.link).png_data_uri(scale=10, border=4)
     code.image(picture, width=280, alt="The join link as a QR code")
     with words:
         st.subheader(f"Join at [{ui.plain(current.link)}]({current.link})", anchor=False)

@@ -89,7 +89,7 @@ def hunt_a_bug() -> None:
         number = ui.choice("Mystery port", "hunt", titles, look="menu")
     hunt = HUNTS[number]
     story.markdown(
-        f"{hunt.story} It has one mistake. **Change the input until the port fails,** "
+        f"{hunt.story} The port has one mistake. **Change the input until the port fails,** "
         "then name the cause."
     )
     controls, figure = ui.beside()

@@ -13,7 +13,6 @@ from normviz.geometry.storage import Array
 from normviz.lab.memory import Snapshot, unwritten
 from normviz.verification import Check
 
-ERROR_MAP = "Error map (error ÷ tolerance)"
 MOST_ROWS, MOST_COLUMNS = 6, 16  # beyond these, numbers give way to colours
 
 
@@ -32,35 +31,35 @@ def printable(check: Check) -> bool:
 def comparison(check: Check, inputs: dict[str, Array], whose: str) -> Board:
     """The inputs that are small enough, then the output, the reference and the error map."""
     board, got, expected = Board(), as_rows(check.got), as_rows(check.expected)
-    bad, used = as_rows(check.bad) > 0, as_rows(check.used)
+    bad, never = as_rows(check.bad) > 0, as_rows(unwritten(check.got)) > 0
     for name, array in inputs.items():
         if len(rows := as_rows(array)) <= MOST_ROWS and rows.shape[1] <= 2 * MOST_COLUMNS:
             board.grid(name, rows)
-    never = as_rows(unwritten(check.got)) > 0
-    scale = palette.signed(expected)
+    scale, tolerance = palette.signed(expected), as_rows(check.tolerance)
     grids = [
-        board.grid(
-            f"{whose} {check.name}", got, scale, marked=bad & ~never, blank=never, below=True
-        ),
+        board.grid(f"{whose} {check.name}", got, scale, blank=never, below=True),
         board.grid(f"The right {check.name}", expected, scale),
     ]
     if not check.ok:
-        grids.append(board.grid(ERROR_MAP, used, palette.ERROR, text=np.where(bad, "✗", "")))
-    tolerance = as_rows(check.tolerance)
-    for flat, at in enumerate(np.ndindex(got.shape)):
-        index = [int(i) for i in np.unravel_index(flat, check.expected.shape)]
+        with np.errstate(invalid="ignore"):
+            errors = np.where(bad, got - expected, 0)
+        text = [[number(e, 2) if e else "✓" for e in row] for row in errors]
+        grids.append(board.grid("Error map", errors, text=text, marked=bad))
+    shape = check.expected.squeeze().shape or (1,)
+    for at, index in zip(np.ndindex(got.shape), np.ndindex(shape), strict=True):
         found = "was **never written**" if never[at] else f"is **{number(got[at], 7)}**"
-        should = "It should be" if bad[at] else "That is right:"
         margin = f" ± {number(tolerance[at], 2)}" if tolerance[at] else ""
-        text = f"{check.name}{index} {found}. {should} {number(expected[at], 7)}{margin}."
+        due = (
+            f". It should be {number(expected[at], 7)}{margin}." if bad[at] else ", which is right."
+        )
         cells = [grid[at] for grid in grids]
-        board.point(cells, View(text, strong=cells))
+        board.point(cells, View(f"{check.name}{list(index)} {found}{due}", strong=cells))
     board.start(cell=grids[0].flat[np.ravel_multi_index(check.worst, check.expected.shape)])
     return board
 
 
 def error_map(check: Check, height: int = 200) -> Figure:
-    return pictures({ERROR_MAP: as_rows(check.used)}, palette.ERROR, height=height)
+    return pictures({"Error map": as_rows(check.used)}, palette.ERROR, height=height)
 
 
 def local_memory(snapshots: Sequence[Snapshot], source: str) -> Board:
@@ -70,7 +69,7 @@ def local_memory(snapshots: Sequence[Snapshot], source: str) -> Board:
     bits = values.view(np.uint32)
     changed = np.vstack([~blank[:1], bits[1:] != bits[:-1]])
     if len(values) > 1 and not snapshots[-1].line and not changed[-1].any():
-        snapshots, values, blank = snapshots[:-1], values[:-1], blank[:-1]
+        snapshots, values, blank, changed = snapshots[:-1], values[:-1], blank[:-1], changed[:-1]
     board, items = Board(), [str(item) for item in range(values.shape[1])]
     labels = [f"line {snapshot.line}" if snapshot.line else "at the end" for snapshot in snapshots]
     with np.errstate(invalid="ignore"):
@@ -81,7 +80,8 @@ def local_memory(snapshots: Sequence[Snapshot], source: str) -> Board:
         what = f"{count(int(changed[row].sum()), 'slot')} changed."
         what += f" {count(int(blank[row].sum()), 'slot')} never written." * bool(blank[row].any())
         strong, line = ids[row][changed[row]], snapshot.line or None
-        board.frame(View(f"**{when}:** {what}", strong=strong, hidden=ids[row + 1 :], line=line))
+        lit = ids[changed]
+        board.frame(View(f"**{when}:** {what}", lit, strong, hidden=ids[row + 1 :], line=line))
         for slot, cell in enumerate(ids[row]):
             held = "nothing yet" if blank[row, slot] else number(values[row, slot], 7)
             board.point(cell, View(f"**{when}**, slots[{slot}] held {held}.", line=line))

@@ -71,7 +71,7 @@ def _switch(key: str, label: str) -> Knob:
 
 NORM = Family(
     (
-        Knob("length", "Cells in a row", (4, 8, 11, 16, 61, 256, 1024), 16),
+        Knob("length", "Cells in a row", (4, 8, 11, 16, 61, 256, 1024), 8),
         Knob("level", "Mean", (0, 10, 1000, 30000), 0),
         Knob("spread", "Spread", (0.001, 0.1, 1, 100, 1000), 1),
         _switch("outlier", "One outlier in each row"),

@@ -33,7 +33,7 @@ def oclgrind_notes(log: str) -> list[Note]:
     for finding in FINDING.split(log):
         lines = tuple(sorted({int(n) for n in re.findall(r"At line (\d+)", finding)} - {0}))
         head = finding.partition("\n")[0]
-        items = re.findall(r"Global\((\d+),", finding) or ["?"]
+        items = sorted(re.findall(r"Global\((\d+),", finding), key=int) or ["?"]
         memory = "local" if "local" in head else "global"
         if "data race" in head:
             did = "both write" if head.startswith("Write-write") else "read and write"

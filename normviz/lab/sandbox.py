@@ -22,8 +22,8 @@ from normviz.geometry.storage import Arrays
 
 
 class Limits(NamedTuple):
-    start: float = 60  # seconds to load OpenCL
-    seconds: float = 10  # to compile, and again for each launch
+    compile: float = 30  # seconds to load OpenCL, and again to compile
+    launch: float = 8  # seconds for each
     megabytes: int = 1024
     printed: int = 2**18  # bytes
 
@@ -69,12 +69,13 @@ def run(
 
 
 def _watch(child: psutil.Popen, folder: Path, limits: Limits) -> str:
-    told, deadline = 0, time.monotonic() + limits.start
+    told, since = "", time.monotonic()
     while child.poll() is None:
-        if (size := (folder / "news.jsonl").stat().st_size) > told:
-            told, deadline = size, time.monotonic() + limits.seconds
-        if time.monotonic() > deadline:
-            return f"was stopped after {limits.seconds if told else limits.start:g} seconds"
+        if (news := (folder / "news.jsonl").read_text("utf-8")) != told:
+            told, since = news, time.monotonic()
+        seconds = limits.launch if '{"version"' in told else limits.compile
+        if time.monotonic() > since + seconds:
+            return f"was stopped after {seconds:g} seconds"
         if _memory(child) > limits.megabytes * 2**20:
             return f"was stopped for using over {limits.megabytes:,} MB of memory"
         if (folder / "printed").stat().st_size > limits.printed:

@@ -14,7 +14,7 @@ from normviz.ui.cache import cached
 from normviz.ui.text import plain
 from normviz.verification import Check, Verdict
 
-SHOWN_INPUTS = ("x", "dy", "conv_weight", "conv_bias")
+SHOWN_INPUTS = ("x", "dy", "conv_weight", "conv_bias", "weight", "bias")
 
 
 def show_cells(verdict: Verdict, inputs: Arrays, whose: str, key: str) -> None:
@@ -56,7 +56,7 @@ def show_attempt(exercise: Exercise, attempt: Attempt) -> None:
         key=f"trial-{id(attempt)}",
     )
     result = results[number]
-    if findings := _findings(result):
+    if findings := _findings(result, bool(attempt.faults)):
         st.container(border=True, key="diagnosis").markdown("\n".join(f"- {f}" for f in findings))
     show_cells(result.verdict, result.trial.inputs, "Your", "yours")
     if SLOTS in exercise.parameters:
@@ -91,7 +91,7 @@ def _headline(exercise: Exercise, attempt: Attempt) -> None:
             st.caption(f"Ran on {plain(attempt.device)}, and judged against the float64 reference.")
 
 
-def _findings(result: Result) -> list[str]:
+def _findings(result: Result, faulty: bool) -> list[str]:
     found = [plain(stray) for stray in result.strays]
     found += [
         f"It never wrote {figures.count(n, 'cell')} of `{a}`." for a, n in result.unwritten.items()
@@ -106,8 +106,8 @@ def _findings(result: Result) -> list[str]:
     for cause in causes:
         explanation = cause.explanation.replace("The port", "Your kernel", 1)
         found.append(f"**{plain(explanation)}** {plain(cause.fix)}")
-    unknown = "No known mistake explains these numbers. Work out one ringed cell by hand."
-    return found or [unknown]
+    advice = "Mend the lines named above first." if faulty else "Work out one wrong cell by hand."
+    return found or [f"No known mistake explains these numbers. {advice}"]
 
 
 def _local_memory(result: Result, source: str) -> None:
@@ -118,6 +118,9 @@ def _local_memory(result: Result, source: str) -> None:
             "that name wherever there is a barrier, and every item to reach each barrier."
         )
         return
-    st.caption("What the first work-group's slots held after each barrier, copied out as it ran.")
+    st.caption(
+        "What the first work-group's slots held after each barrier, copied out as it ran. "
+        "A slot that did not change is faint."
+    )
     board = drawings.local_memory(result.snapshots, source)
     layout.show_board(board, "slots", "Local memory after each barrier")

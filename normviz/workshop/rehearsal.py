@@ -15,12 +15,13 @@ async def rehearse(url: str, seat: str, tell: Callable[[str], None]) -> list[str
         for page, section in visitor.pages.items():
             tell(page or "start")
             await visitor.open(page)
-            if visitor.faults or (section == "Chapters" and await _try_controls(visitor)):
+            if visitor.faults or (section == "Chapters" and await try_controls(visitor)):
                 faulty.append(page or "start")
         return faulty
 
 
-async def _try_controls(visitor: Visitor) -> int:
+async def try_controls(visitor: Visitor) -> int:
+    """Set each control of the open page to each of its values. Returns the faults seen."""
     tried: set[str] = set()
     faults = 0
     while untried := [key for key in visitor.controls if key not in tried]:

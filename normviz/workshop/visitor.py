@@ -39,17 +39,17 @@ class Visitor:
     def __init__(self, socket: ClientConnection, patience: float) -> None:
         self.socket, self.patience = socket, patience
         self.pages: dict[str, str] = {}  # each page's section, by its address
-        self.page = self.query = self.script = ""
+        self.page = self.query = self.script = self.session = ""
         self.drawn: dict[Path, Drawn] = {}
         self.states: dict[str, WidgetState] = {}
 
     async def open(self, page: str = "", query: str = "") -> None:
         self.page, self.query, self.script, self.states = page, query, "", {}
-        await self._rerun("")
+        await self.rerun("")
 
     async def change(self, control: Control, value: Any) -> None:
         self.states[control.id] = control.state(value)
-        await self._rerun(control.fragment)
+        await self.rerun(control.fragment)
 
     @property
     def controls(self) -> dict[str, Control]:
@@ -62,6 +62,10 @@ class Visitor:
                 found[key] = Control(key, body.id, fragment, field, values)
         return found
 
+    def all(self, kind: str) -> list[Any]:
+        """The elements of one kind, such as "markdown", from top to bottom."""
+        return [drawn.body for _, drawn in sorted(self.drawn.items()) if drawn.kind == kind]
+
     @property
     def faults(self) -> int:
         """How many steps show an error."""
@@ -70,7 +74,7 @@ class Visitor:
             for _, kind, body in self.drawn.values()
         )
 
-    async def _rerun(self, fragment: str) -> None:
+    async def rerun(self, fragment: str) -> None:
         message = BackMsg()
         state = message.rerun_script
         state.page_name, state.query_string = self.page, self.query
@@ -81,13 +85,15 @@ class Visitor:
         async with asyncio.timeout(self.patience):
             while not self._take(ForwardMsg.FromString(await self.socket.recv(decode=False))):
                 pass
-        shown = {control.id for control in self.controls.values()}
+        shown = {getattr(drawn.body, "id", "") for drawn in self.drawn.values()}
         self.states = {id: state for id, state in self.states.items() if id in shown}
 
     def _take(self, message: ForwardMsg) -> bool:
         """Do with a message what the browser would. True once the run has ended."""
         kind, delta = message.WhichOneof("type"), message.delta
-        if kind == "navigation":
+        if kind == "new_session":
+            self.session = message.new_session.initialize.session_id
+        elif kind == "navigation":
             self.script = message.navigation.page_script_hash
             self.pages = {p.url_pathname: p.section_header for p in message.navigation.app_pages}
         elif kind == "page_info_changed":

@@ -1,0 +1,96 @@
+"""Whatever is typed, the learner gets a message and the server lives."""
+
+import shutil
+
+import psutil
+import pytest
+
+from normviz import InputError
+from normviz.lab import EXERCISES, mark
+from normviz.lab.messages import Note, compiler_notes
+from normviz.lab.sandbox import Limits
+from tests.support import need
+
+pytestmark = pytest.mark.usefixtures("opencl")
+
+
+def edited(name, old, new, races=False, **limits):
+    source = EXERCISES[name].source("solution")
+    assert old in source
+    return mark(EXERCISES[name], source.replace(old, new), races=races, limits=Limits(**limits))
+
+
+def test_a_compiler_error_names_the_learners_line():
+    (note,) = edited("tree-sum", "slots[me + gap]", "slots[me + gapp]").errors
+    assert note.lines == (7,) and "gapp" in note.text
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "<kernel>:3:9: error: expected ';'\n    y[i] = 1\n            ^",
+        "error: C:\\Temp\\tempfile-9a.cl:3:9: expected ';'",
+        "<program source>:2:1: warning: unused\n<program source>:3:9: error: expected ';'",
+    ],
+)
+def test_other_compilers_logs(log):
+    assert compiler_notes(log) == [Note("expected ';'", (3,))]
+
+
+def test_a_changed_signature():
+    (note,) = edited("max-window", ", int s)", ", int s, int t)").errors
+    assert "int k, int s)" in note.text
+
+
+def test_an_endless_loop_is_stopped_and_leaves_no_process():
+    before = set(psutil.Process().children(recursive=True))
+    (note,) = edited("max-window", "j < k; j++", "j < k;", launch=1).errors
+    assert "stopped after 1 seconds on “Pairs”" in note.text and "never ends" in note.text
+    assert set(psutil.Process().children(recursive=True)) <= before
+
+
+def test_a_wild_pointer():
+    attempt = edited("max-window", "y[i] = best", "y[(long)1 << 44] = best")
+    assert "crashed" in attempt.errors[0].text
+    assert not attempt.printed and not attempt.ok
+
+
+def test_too_much_memory():
+    assert "over 8 MB" in edited("max-window", "best", "most", megabytes=8).errors[0].text
+
+
+def test_printing_is_shown_within_a_bound():
+    flood = 'for (int n = 0; n < 2000; n++) printf("item %d says a great deal\\n", i); y[i] = best'
+    attempt = edited("max-window", "y[i] = best", flood)
+    assert attempt.printed.startswith("item 0 says") and len(attempt.printed) <= 4000
+    assert "printing too much" in attempt.errors[0].text
+
+
+def test_too_much_text():
+    with pytest.raises(InputError, match="up to 20,000"):
+        mark(EXERCISES["fold"], " " * 20_001)
+
+
+def test_guard_cells_and_unwritten_cells_need_no_oclgrind():
+    first = edited("max-window", "y[i] = best", "y[i - 1] = best").results[0]
+    assert first.strays == ["It wrote to y[-1], which is outside its 6 cells."]
+    assert first.unwritten == {"y": 1}
+
+
+def test_without_oclgrind_a_race_passes_and_is_said_to_be_unchecked(monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    attempt = mark(EXERCISES["pool-backward"], EXERCISES["pool-backward"].source("wrong"))
+    assert attempt.unchecked == "Oclgrind is not installed" and not attempt.faults
+
+
+def test_oclgrind_names_the_line_of_a_bad_access():
+    need(shutil.which("oclgrind"), "Oclgrind")
+    attempt = edited("tree-sum", "if (me < gap) ", "", races=True)
+    assert any(note.lines == (7,) and "reads outside" in note.text for note in attempt.faults)
+
+
+def test_local_memory_of_the_learners_own_is_marked_but_not_drawn():
+    source = EXERCISES["tree-sum"].source("solution").replace("slots[", "mine[")
+    source = source.replace("{\n", "{\n    local float mine[GROUP];\n", 1)
+    attempt = mark(EXERCISES["tree-sum"], source, races=False)
+    assert attempt.ok and not attempt.results[0].snapshots

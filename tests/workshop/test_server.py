@@ -1,0 +1,180 @@
+"""A workshop on loopback, visited by real sessions with no browser."""
+
+import asyncio
+import re
+import socket
+import sys
+import time
+from contextlib import AsyncExitStack
+
+import pytest
+import requests
+from click.testing import CliRunner
+from scripts import class_load
+from streamlit.proto.WidgetStates_pb2 import WidgetState
+from websockets.exceptions import InvalidStatus
+
+from normviz import cli
+from normviz.cli import workshop as command
+from normviz.paths import APP
+from normviz.ui import host, owner
+from normviz.ui.door import shareable
+from normviz.workshop.rehearsal import try_controls
+from normviz.workshop.visitor import visit
+from tests.browser.driver import Server
+
+WORKSHOP = [sys.executable, "-m", "normviz", "workshop", "--address", "127.0.0.1", "--skip-checks"]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server([*WORKSHOP, "--port", "0"], tmp_path_factory.mktemp("workshop")) as running:
+        yield running
+
+
+def secret_of(server):
+    for _ in range(3000):
+        if found := re.search(r"secret=(\S+)", server.output):
+            return found[1]
+        time.sleep(0.02)
+    pytest.fail(server.output)
+
+
+def browser(server, secret=None):
+    http = requests.Session()
+    http.trust_env = False
+    if secret:
+        http.get(f"{server.url}/", params={"secret": secret})
+    return http
+
+
+def cookies_of(http):
+    """A seat, and behind it whatever cookies the server gave."""
+    return "; ".join(["any", *(f"{name}={value}" for name, value in http.cookies.items())])
+
+
+async def lab(server, seat):
+    async with visit(server.url, seat) as visitor:
+        await visitor.open("lab")
+        assert not visitor.faults
+        return visitor
+
+
+def editors(visitor):
+    return [c.id for c in visitor.all("bidi_component") if c.component_name == "normviz_editor"]
+
+
+def test_the_secret_becomes_a_cookie_and_leaves_the_address(server):
+    http, secret = browser(server), secret_of(server)
+    reply = http.get(f"{server.url}/lab?v=1&secret={secret}&hunt=2", allow_redirects=False)
+    assert (reply.status_code, reply.headers["location"]) == (303, "/lab?v=1&hunt=2")
+    assert "httponly" in reply.headers["set-cookie"].lower()
+    visitor = asyncio.run(lab(server, cookies_of(http)))
+    assert editors(visitor) and "instructor" in visitor.pages
+    assert secret not in str(visitor.drawn) + visitor.query
+
+
+@pytest.mark.parametrize("guess", ["wrong", "é", " "])
+def test_a_wrong_secret_opens_nothing(server, guess):
+    http = browser(server, guess)
+    assert not [name for name in http.cookies.keys() if "owner" in name]  # noqa: SIM118
+    visitor = asyncio.run(lab(server, f"a; normviz-owner-{server.port}=wrong"))
+    assert not editors(visitor) and "instructor" not in visitor.pages
+    assert any("pip install" in code.code_text for code in visitor.all("code"))
+    assert http.post(f"{server.url}/class/offer", data="/lab").status_code == 403
+
+
+def test_the_owners_message_runs_nothing_when_a_visitor_sends_it(server, opencl):
+    mine = cookies_of(browser(server, secret_of(server)))
+    (editor,) = editors(asyncio.run(lab(server, mine)))
+    id = f"$$STREAMLIT_INTERNAL_KEY_{editor}__events"
+
+    async def press_run(seat, text):
+        async with visit(server.url, seat) as visitor:
+            await visitor.open("lab")
+            value = f'[{{"event": "run", "value": "{text}"}}]'
+            visitor.states[id] = WidgetState(id=id, json_trigger_value=value)
+            await visitor.rerun("")
+            return str(visitor.drawn)
+
+    assert "by_the_owner" in asyncio.run(press_run(mine, "by_the_owner;"))
+    assert "by_" not in asyncio.run(press_run("learner", "by_a_visitor;"))
+    assert "by_a_visitor" not in str(asyncio.run(lab(server, mine)).drawn)
+
+
+def test_streamlit_run_prints_a_secret_too(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    run = [sys.executable, "-m", "streamlit", "run", str(APP), "--server.headless=true"]
+    with Server([*run, f"--server.port={port}"], tmp_path) as server:
+        assert editors(asyncio.run(lab(server, cookies_of(browser(server, secret_of(server))))))
+        assert not editors(asyncio.run(lab(server, "learner")))
+
+
+def test_the_link_that_starts_a_browser_works_once():
+    ticket = owner.single_use_link("").partition("=")[2]
+    assert owner.SECRET not in ticket
+    assert [owner._admits(ticket), owner._admits(ticket)] == [True, False]
+
+
+def test_an_offer_holds_no_secret_and_no_prediction():
+    address = f"/who-shares-a-mean?v=1&norm=rms&neighbour=2&secret=a&x={owner.SECRET}#step=3"
+    link = "/who-shares-a-mean?v=1&norm=rms#step=3"
+    assert shareable(address) == ("Who shares a mean, step 3", link)
+    assert shareable("/instructor") is shareable("/no-such-page") is None
+
+
+def test_tabs_are_bounded_and_counted(server):
+    instructor = browser(server, secret_of(server))
+
+    async def open_many():
+        async with AsyncExitStack() as tabs:
+            for _ in range(6):
+                await tabs.enter_async_context(visit(server.url, "eager"))
+            with pytest.raises(InvalidStatus):
+                await tabs.enter_async_context(visit(server.url, "eager"))
+            assert instructor.get(f"{server.url}/class/news").json()["joined"] == 1
+            headers = {"accept": "text/html", "cookie": "normviz-seat=eager"}
+            assert "Close one" in browser(server).get(server.url, headers=headers).text
+
+    asyncio.run(open_many())
+
+
+def test_uploads_are_private_and_bounded(server):
+    async def two_learners():
+        async with visit(server.url, "a") as a, visit(server.url, "b") as b:
+            for visitor in (a, b):
+                await visitor.open(*class_load.OWN_PHOTO)
+            sample, (picture, means) = class_load.shown_means(b), class_load.own_picture(9)
+            await class_load.upload(server.url, a, "own.png", picture)
+            assert class_load.shown_means(a) == pytest.approx(means, abs=0.011)
+            b.states = dict(a.states)  # even asking for that very file
+            await b.rerun("")
+            assert class_load.shown_means(b) == sample
+
+            assert class_load.put(server.url, b, "big", bytes(9 * 2**20)).status_code == 413
+            replies = [class_load.put(server.url, b, f"{n}", bytes(7 * 2**20)) for n in range(5)]
+            assert [reply.status_code for reply in replies] == [204] * 4 + [413]
+            assert "up to 32 MB" in replies[-1].text
+
+    asyncio.run(two_learners())
+
+
+def test_a_rehearsal_tries_every_control(server):
+    async def rehearse_the_lab():
+        async with visit(server.url, "a") as visitor:
+            await visitor.open("lab")
+            assert await try_controls(visitor) == 0
+            assert "h1-nan" in visitor.states.popitem()[0]
+
+    asyncio.run(rehearse_the_lab())
+
+
+@pytest.mark.parametrize(("failures", "status", "order"), [([], 0, "cs"), (["a kernel"], 1, "c")])
+def test_it_serves_only_after_the_checks_pass(monkeypatch, failures, status, order):
+    calls = []
+    monkeypatch.setattr(host, "current", host.current)
+    monkeypatch.setattr(command, "compile_and_check", lambda device: calls.append("c") or failures)
+    monkeypatch.setattr(command.server, "serve", lambda *a, **k: calls.append("s"))
+    result = CliRunner().invoke(cli.main, ["workshop", "--address", "127.0.0.1"])
+    assert (result.exit_code, "".join(calls)) == (status, order)
