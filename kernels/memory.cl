@@ -17,16 +17,19 @@ INLINE idx quotient(idx i, Divisor d) {
 INLINE idx modulo(idx i, Divisor d) { return i - quotient(i, d) * d.by; }
 
 // read_NAME(p, n) and write_NAME(p, n, v) move the first n lanes. Lanes not read are 0.
-#define MOVERS(name, T)                                                 \
-    INLINE VEC(T) read_##name(global const T *p, int n) {               \
-        if (n == V) return ALIGNED ? *(global const VEC(T) *)p : VLOAD(p); \
-        VEC(T) v = 0;                                                   \
-        if (!ALIGNED) for (int j = 0; j < n; j++) LANE(T, v, j) = p[j]; \
-        return v;                                                       \
-    }                                                                   \
-    INLINE void write_##name(global T *p, int n, VEC(T) v) {            \
-        if (n == V && ALIGNED) *(global VEC(T) *)p = v;                 \
-        else if (n == V) VSTORE(v, p);                                  \
+#define MOVERS(name, T)                                                      \
+    INLINE VEC(T) read_##name(global const T *p, int n) {                    \
+        VEC(T) v = 0;                                                        \
+        if (n == V && WIDE_MOVE(T)) *(uint4 *)&v = load_16_bytes(p);         \
+        else if (n == V && ALIGNED) v = *(global const VEC(T) *)p;           \
+        else if (n == V) v = VLOAD(p);                                       \
+        else if (!ALIGNED) for (int j = 0; j < n; j++) LANE(T, v, j) = p[j]; \
+        return v;                                                            \
+    }                                                                        \
+    INLINE void write_##name(global T *p, int n, VEC(T) v) {                 \
+        if (n == V && WIDE_MOVE(T)) store_16_bytes(p, *(uint4 *)&v);         \
+        else if (n == V && ALIGNED) *(global VEC(T) *)p = v;                 \
+        else if (n == V) VSTORE(v, p);                                       \
         else if (!ALIGNED) for (int j = 0; j < n; j++) p[j] = LANE(T, v, j); \
     }
 

@@ -46,7 +46,7 @@ INLINE Sums gradient_sums(Input *x, Input *dy, Plan p, Strip s, Formula f,
 INLINE void write_dx(Input *x, Input *dy, Plan p, Strip s, Formula f,
                      Table gamma, vec mean, vec r, Sums sum, global result *dx) {
     vec mean_g = f.through_mean != 0 ? sum.g * (1 / f.n) : (vec)0, mean_gx = sum.g_x_hat * (1 / f.n);
-    EACH_TURN(t, s) {
+    LAST_TURNS(t, s) {
         Span at = my_span(p, s, t);
         vec g = take(dy, t, at) * at_span(gamma, at), x_hat = (take(x, t, at) - mean) * r;
         if (f.through_var != 0) g = g - mean_g - x_hat * mean_gx;
@@ -56,7 +56,7 @@ INLINE void write_dx(Input *x, Input *dy, Plan p, Strip s, Formula f,
 
 #include "cell_gradients.cl"
 
-GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *dx,
+GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *APART dx,
                                 global real *dbias_pieces, global real *dweight_pieces) {
     p = BUILT_IN_PLAN;
     MEET(team);
@@ -105,7 +105,7 @@ GROUP kernel void norm_gradient_sums(GRADIENT_ARGUMENTS,
 }
 
 // With WEIGH_SUMS the sums are dbias and dweight themselves, as in batch norm.
-GROUP kernel void norm_gradient_apply(GRADIENT_ARGUMENTS, global result *dx,
+GROUP kernel void norm_gradient_apply(GRADIENT_ARGUMENTS, global result *APART dx,
                                       global const real *sums_g, global const real *sums_gx) {
     p = BUILT_IN_PLAN;
     Strip s = my_strip(p, BACKWARDS);

@@ -10,7 +10,8 @@
 typedef struct { real eps, scale, low, high; } Formula;
 
 #define NORM_ARGUMENTS                                                           \
-    Plan p, Formula f, global const cell *x, Rows x_rows, global result *y, Rows y_rows, \
+    Plan p, Formula f, global const cell *APART x, Rows x_rows, \
+    global result *APART y, Rows y_rows, \
     global const real *weight, global const real *bias, global real *means, global real *vars
 
 // Comparisons, because fmin and fmax would turn a NaN into a bound.
@@ -27,7 +28,7 @@ INLINE void normalise(Input *x, Plan p, Strip s, Formula f, vec mean, vec var,
     Table beta = table(bias, p.weight_of, WEIGHTS, s, 0);
     vec r = inverse_root(var + f.eps);
     bool plain = PLAIN || (f.scale == 1 && f.low == -INFINITY && f.high == INFINITY);
-    EACH_TURN(t, s) {
+    LAST_TURNS(t, s) {
         Span at = my_span(p, s, t);
         vec x_hat = (take(x, t, at) - mean) * r;
         vec value = x_hat * at_span(gamma, at) + at_span(beta, at);

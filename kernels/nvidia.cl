@@ -1,4 +1,4 @@
-// Three instructions that NVIDIA's OpenCL offers only as assembly. The host sets NVIDIA for
+// The few instructions that NVIDIA's OpenCL offers only as assembly. The host sets NVIDIA for
 // float sums on its GPUs from 2020 on. Each has a portable stand-in, used everywhere else.
 
 #if NVIDIA
@@ -21,6 +21,19 @@ INLINE sums larger_lanes(sums a, sums b) {
     return LARGER(a, b);
 #endif
 }
+
+// NVIDIA's compiler cuts a move of eight 16-bit cells in two, unless it takes them for words.
+#define WIDE_MOVE(T) (NVIDIA && ALIGNED && sizeof(T) == 2 && V == 8)
+
+INLINE uint4 as_words(uint4 w) {
+#if NVIDIA
+    asm("" : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w));
+#endif
+    return w;
+}
+
+INLINE uint4 load_16_bytes(global const void *p) { return as_words(*(global const uint4 *)p); }
+INLINE void store_16_bytes(global void *p, uint4 w) { *(global uint4 *)p = as_words(w); }
 
 // Start bringing memory into the cache, for a load that comes later.
 INLINE void fetch_ahead(global const CELL_BITS *p) {

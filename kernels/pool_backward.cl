@@ -27,10 +27,10 @@ INLINE Last last_window(Axis a, int i, int i_is_multiple_of, ints more) {
 }
 
 #ifdef BUILT_IN_POOL
-#define EACH_WINDOW(k, a, last) EACH_TAP(k, overlaps(a))
+#define EACH_WINDOW(k, axis) EACH_TAP(k, axis)
 #else  // skip the windows that do not exist: a huge window has many of those
-#define EACH_WINDOW(k, a, last) \
-    for (int k = max(last.o - a.out + 1, 0); k < min(overlaps(a), last.o + V + 1); k++)
+#define EACH_WINDOW(k, axis) \
+    for (int k = max(axis.o - g.axis.out + 1, 0); k < min(overlaps(g.axis), axis.o + V + 1); k++)
 #endif
 #define TAP(a, last, k) tap_at(a, last.o - k + last.further, last.into + k * a.stride)
 
@@ -40,18 +40,18 @@ INLINE sums gather(global const cell *dy, global const winner *winners,
     Last w = last_window(g.w, at.w, !CHANNELS && g.C == 1 ? V : 1, lane_steps(at, g));
     Rows dense = {0};
     sums sum = 0;
-    EACH_WINDOW(kd, g.d, d) EACH_WINDOW(kh, g.h, h) {
+    EACH_WINDOW(kd, d) EACH_WINDOW(kh, h) {
         ints td = TAP(g.d, d, kd), th = TAP(g.h, h, kh);
         idx start = row_start(at.plane, d.o - kd, h.o - kh, g.d.out, g.h.out, g.w.out, g.C);
         sums row_sum = 0;
-        EACH_WINDOW(kw, g.w, w) {
+        EACH_WINDOW(kw, w) {
             ints tw = TAP(g.w, w, kw);
             Wanted wanted = {start, g.w.out, w.o - kw, w.further, lane_channels(at, g), at.n};
             sums share = CONVERT(ACC, widen(fetch_cells(dy, dense, cells, g.C, wanted)));
 #if MAXIMUM
             ints won = CONVERT(int, fetch_winners(winners, dense, cells, g.C, wanted));
             ints mine = tw >= 0 ? (td * g.h.taps + th) * g.w.taps + tw : (ints)-2;
-            row_sum += WHERE(ACC, won == mine, share, (sums)0);
+            row_sum = WHERE(ACC, won == mine, row_sum + share, row_sum);
 #else
             share *= CONVERT(ACC, 1 / COUNTED(w, w.o - kw + w.further));
             row_sum += WHERE(ACC, tw >= 0, share, (sums)0);

@@ -23,7 +23,7 @@ INLINE void take_in(Pooled *so_far, sums v, ints tap, bool first) {
 INLINE Pooled pool_row(global const cell *x, Rows rows, idx cells, Pool g, Place at, idx row, ints first_tap) {
     Pooled pooled = {NOTHING, first_tap};
     ints steps = lane_steps(at, g) * g.w.stride;
-    EACH_TAP(tw, g.w.taps) {
+    EACH_TAP(tw, w) {
         int w = at.w * g.w.stride - g.w.before + tw * g.w.dilation;
         Wanted wanted = {row, g.w.size, w, steps, lane_channels(at, g), at.n};
         sums v = CONVERT(ACC, widen(fetch_cells(x, rows, cells, g.C, wanted)));
@@ -43,7 +43,7 @@ INLINE Pooled pool_window(global const cell *x, Rows rows, idx cells, Pool g, Pl
     Taps in_w = candidates(g.w, at.w + lane_steps(at, g), g);
     ints first_tap = (in_d.first * g.h.taps + in_h.first) * g.w.taps + in_w.first;
     Pooled pooled = {NOTHING, min(min(in_d.count, in_h.count), in_w.count) > 0 ? first_tap : (ints)-1};
-    EACH_TAP(td, g.d.taps) EACH_TAP(th, g.h.taps) {
+    EACH_TAP(td, d) EACH_TAP(th, h) {
         int d = at.d * g.d.stride - g.d.before + td * g.d.dilation;
         int h = at.h * g.h.stride - g.h.before + (row * g.h.stride + th * g.h.dilation);
         idx start = row_start(at.plane, d, h, g.d.size, g.h.size, g.w.size, g.C);
@@ -86,9 +86,9 @@ kernel void pool_forward(Pool g, Items items, global const cell *restrict x, Row
         vec value = CONVERT(REAL, pooled[row].value);
         ints taps = pooled[row].winner;
         if (!MAXIMUM) value /= COUNTED(d, at.d) * COUNTED(h, oh) * COUNTED(w, ow);
-        if (y) write_results(y + o, at.n, narrow(value));
-        if (WINNERS && winners) write_winners(winners + o, at.n, CONVERT(WINNER, taps));
-        if (WINNERS && indices) EACH_LANE(j) if (j < at.n)
+        if (!FOR_BACKWARD) write_results(y + o, at.n, narrow(value));
+        if (FOR_BACKWARD) write_winners(winners + o, at.n, CONVERT(WINNER, taps));
+        if (WINNERS && !FOR_BACKWARD) EACH_LANE(j) if (j < at.n)
             indices[o + j] = index_in_plane(g, at.d, oh, LANE(int, ow, j), LANE(int, taps, j));
     }
 }

@@ -12,6 +12,7 @@
 #include "memory.cl"
 
 // Cell number i takes entry (i / outer % outers)·inners + i / inner % inners of a table.
+// A divisor of 0 leaves its part out.
 typedef struct { Divisor outer, outers, inner, inners; } Map;
 
 // The tensor as (A, runs, width). A strip takes `run` cells from each of the runs.
@@ -71,8 +72,20 @@ INLINE idx my_turns(Strip s) { return (s.end - s.begin + TEAM - 1 - MEMBER) / TE
 #define EACH_TURN(t, s) UNROLL for (int t = 0; t < HELD; t++)
 #elif ALIGNED  // a GPU needs several loads under way at once
 #define EACH_TURN(t, s) _Pragma("unroll 4") for (idx t = 0; t < my_turns(s); t++)
+#define LAST_TURNS(t, s) _Pragma("unroll 4") for (idx t = my_turns(s); t-- > 0;)
 #else
 #define EACH_TURN(t, s) for (idx t = 0; t < my_turns(s); t++)
+#endif
+
+// Knowing that the output is not the input, the compiler can start loads before stores end.
+#if IN_PLACE || HELD
+#define APART
+#else
+#define APART restrict
+#endif
+
+#ifndef LAST_TURNS  // the last pass starts on what is still in the cache
+#define LAST_TURNS EACH_TURN
 #endif
 
 // Where vector number k of a strip lies.

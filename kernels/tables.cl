@@ -9,8 +9,9 @@
 #define ANY 3    // each lane must look for itself
 
 INLINE idx entry(Map m, idx i) {
-    idx inner = modulo(quotient(i, m.inner), m.inners);
-    return m.outers.by == 1 ? inner : modulo(quotient(i, m.outer), m.outers) * m.inners.by + inner;
+    idx outer = m.outer.by ? quotient(i, m.outer) : 0;
+    if (m.outers.by) outer = modulo(outer, m.outers);
+    return outer * m.inners.by + modulo(quotient(i, m.inner), m.inners);
 }
 
 INLINE vec look_up(global const real *values, Map m, int how, Span at, real missing) {
@@ -25,8 +26,10 @@ INLINE vec look_up(global const real *values, Map m, int how, Span at, real miss
 // The entries that hold for a whole strip.
 INLINE vec for_strip(global const real *values, Map m, Strip s, real missing) {
     bool side_by_side = m.inner.by == 1 && m.inners.by % V == 0;
-    int how = !COLUMNS ? SAME : side_by_side ? NEXT : ANY;
-    return look_up(values, m, how, (Span){s.first, s.lanes}, missing);
+    int how = !COLUMNS || (ALIGNED && m.inner.by % V == 0) ? SAME : side_by_side ? NEXT : ANY;
+    Map along = {.inner = m.inner, .inners = m.inners};
+    if (values) values += entry(m, s.first) - entry(along, s.first);  // the same for all lanes
+    return look_up(values, along, how, (Span){s.first, s.lanes}, missing);
 }
 
 typedef struct {

@@ -11,20 +11,16 @@ typedef struct { int size, out, taps, stride, dilation, before, after; } Axis;
 
 typedef struct { Axis d, h, w; int C, count_padding, clamp_edges; } Pool;
 
-// For a large tensor the host builds the window in as constants, and the loops unroll.
-#ifdef BUILT_IN_POOL
-#define EACH_TAP(t, count) UNROLL for (int t = 0; t < (count); t++)
-#else
-#define EACH_TAP(t, count) for (int t = 0; t < (count); t++)
-#endif
-
 // How the items are numbered: vectors in a row, bands of ROWS rows, depth, and planes.
 typedef struct { Divisor vectors, bands, depth, per_position; idx first_plane, planes; } Items;
 
+// For a large tensor the host builds all of this in as constants, and the loops unroll.
 #ifdef BUILT_IN_POOL
 #define BUILD_IN(g, items) g = BUILT_IN_POOL, items = BUILT_IN_ITEMS
+#define EACH_TAP(t, axis) UNROLL for (int t = 0; t < VISITS_##axis; t++)
 #else
 #define BUILD_IN(g, items)
+#define EACH_TAP(t, axis) for (int t = 0; t < g.axis.taps; t++)
 #endif
 
 // An item's first cell. It is `along` cells into its row, at position w and channel c.

@@ -32,11 +32,12 @@ DEFAULTS: dict[str, Any] = {
     "STATS": "FIXED",
     "WINNER": "char",
     "CENTRE": 1,
+    "IN_PLACE": 1,
 } | dict.fromkeys(
     (
         *("ALIGNED", "PADDED", "STRICT", "HALF_SUMS", "TRACE", "MEASURE", "UNCENTRED"),
         *("CELL_GRADIENTS", "MAXIMUM", "WINNERS", "CLOSE", "WHOLE_WINDOWS"),
-        *("NVIDIA", "FULL", "PLAIN", "WEIGH_SUMS"),
+        *("NVIDIA", "FULL", "PLAIN", "WEIGH_SUMS", "FOR_BACKWARD"),
     ),
     0,
 )
@@ -78,6 +79,8 @@ def source(file: str, flags: Flags) -> str:
 
 def divisor(by: int) -> tuple[int, int, int]:
     """The Divisor of memory.cl: i // by == ((i·magic >> 32) + i) >> shift for i below 2³¹."""
+    if not by:
+        return 0, 0, 0
     shift = (by - 1).bit_length()
     return by, (((1 << shift) - by) << 32) // by + 1, shift
 

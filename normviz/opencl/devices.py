@@ -72,7 +72,9 @@ def _try_devices(skip: list[str]) -> tuple[dict[str, Device], bool]:
 def _advice(broken: list[Device]) -> str:
     conda = "`conda install -c conda-forge pocl`"
     if any("Portable" in device.platform for device in broken):
-        remedy = f"install a linker for PoCL (`apt install gcc libc6-dev`) or a newer PoCL ({conda})"
+        remedy = (
+            f"install a linker for PoCL (`apt install gcc libc6-dev`) or a newer PoCL ({conda})"
+        )
     elif sys.platform == "win32":
         remedy = "install your graphics driver, or Intel's CPU Runtime for OpenCL"
     elif sys.platform == "darwin":

@@ -12,10 +12,7 @@ from normviz.opencl.strips import Load, Map, Step, Strips, View, ceil_div, set_m
 
 
 LONG_WEIGHTS = 2**17  # too many to stay in a cache from one row to the next
-CELL_THREADS = 1024  # per compute unit, for kernels/cell_gradients.cl
-NEXT_LANES = 8
-SUMS_FIXED = False
-CELL_TENSORS = 4
+SHORTEST_RUN = 64  # bytes that a GPU reads well by rows
 
 
 class Problem(NamedTuple):
@@ -28,6 +25,7 @@ class Problem(NamedTuple):
     index_type: str
     traced: bool
     plain: bool  # no scale and no clamp
+    in_place: bool
     target: Target
 
     @property
@@ -45,13 +43,15 @@ class Problem(NamedTuple):
 
 def step(p: Problem, plan: Strips, file: str, kernel: str, **flags: Any) -> Step:
     if plan.built_in:
-        flags["PLAIN"] = p.plain
+        flags |= {"PLAIN": p.plain, "IN_PLACE": p.in_place}
+        if not plan.held:  # too long to hold, so one pass must do
+            flags["VARIANCE"] = "WELFORD"
     return plan.step(file, kernel, p.flags | flags, (weight_map(p.norm.sets), set_map(p.norm.sets)))
 
 
-def view_and_weights(s: Sets, target: Target) -> tuple[View, str]:
+def view_and_weights(s: Sets, columns: bool = True) -> tuple[View, str]:
     """How to walk the tensor, and how the weight changes on the way (see kernels/tables.cl)."""
-    if strips.prefers_columns(s):
+    if columns and strips.prefers_columns(s):
         fixed = s.pack > 1 or s.B * s.R2 % (s.step * s.period) == 0
         return strips.column_view(s, fixed), "FIXED" if fixed else "SAME"
     if s.period == 1 or (s.step == s.R2 and (s.R1 == 1 or s.B == s.period)):
@@ -61,6 +61,13 @@ def view_and_weights(s: Sets, target: Target) -> tuple[View, str]:
     if s.step == 1:
         return strips.row_view(s), "NEXT"
     return View(s.number, s.R2 // s.step, s.step, s.step), "SAME"  # a run per channel
+
+
+def _views(p: Problem) -> list[tuple[View, str]]:
+    """Columns cut a set of short runs into pieces. By rows, one team might take it whole."""
+    s = p.norm.sets
+    also_rows = not p.target.cpu and s.R2 % 2 == 0 and s.R2 * p.x_type.itemsize >= SHORTEST_RUN
+    return [view_and_weights(s, columns) for columns in (True, False)[: 1 + also_rows]]
 
 
 def lesson_flags(p: Problem) -> dict[str, Any]:
@@ -82,7 +89,7 @@ def merge_step(p: Problem, kernel: str, cut: tuple[int, int, int], weight_of: Ma
     flags = build.type_flags(real) | {"IDX": p.index_type}
     if p.target.cpu and p.target.fp64:
         flags["ACC"] = "double"  # one item adds thousands of pieces in a row
-    return plan.step("merge.cl", kernel, flags, (weight_of, Map(1, 1, cut[2], cut[1])))
+    return plan.step("merge.cl", kernel, flags, (weight_of, Map(0, 0, cut[2], cut[1])))
 
 
 def set_cut(p: Problem, plan: Strips) -> tuple[int, int, int]:
@@ -98,10 +105,8 @@ def measure_steps(p: Problem) -> tuple[Step, Step]:
     if p.lesson:
         plan, flags = strips.lesson_plan(p.norm.sets, p.norm.method, p.target), lesson_flags(p)
     else:
-        view, weights = view_and_weights(p.norm.sets, p.target)
+        view, weights = view_and_weights(p.norm.sets)
         plan, flags = strips.plan(view, p.load(sums_only=True), p.target), {"WEIGHTS": weights}
-        if plan.aligned and not plan.held:  # too long to hold, so one pass must do
-            flags["VARIANCE"] = "WELFORD"
     measure = step(p, plan, "norm_forward.cl", "norm_measure", **flags)
     return measure, merge_step(p, "merge_moments", set_cut(p, plan))
 
@@ -113,12 +118,11 @@ def forward_step(p: Problem, given: bool) -> Step:
     if p.lesson and not given:
         plan = strips.lesson_plan(sets, p.norm.method, p.target)
         return step(p, plan, "norm_forward.cl", "norm_forward", TRACE=p.traced, **lesson_flags(p))
-    view, weights = view_and_weights(sets, p.target)
-    plan = strips.plan(
-        view, p.load(whole=True, lanes=NEXT_LANES if weights == "NEXT" else 8), p.target
-    )
-    if not given and takes_whole_sets(p, plan):
-        return step(p, plan, "norm_forward.cl", "norm_forward", WEIGHTS=weights)
+    for view, weights in () if given else _views(p):
+        plan = strips.plan(view, p.load(whole=True), p.target)
+        if takes_whole_sets(p, plan):
+            return step(p, plan, "norm_forward.cl", "norm_forward", WEIGHTS=weights)
+    view, weights = view_and_weights(sets)
     plan = strips.plan(_in_memory_order(view, weights), p.load(), p.target)
     return step(p, plan, "norm_forward.cl", "norm_apply", WEIGHTS=weights)
 
@@ -146,14 +150,14 @@ class Backward(NamedTuple):
 @lru_cache(maxsize=1024)
 def backward_steps(p: Problem, given: bool, fixed: bool, parameters: bool) -> Backward:
     sets, file = p.norm.sets, "norm_backward.cl"
-    view, weights = view_and_weights(sets, p.target)
+    view, weights = view_and_weights(sets)
     if weights == "SAME" and not view.columns and view.run >= 32:
         view, weights = (
             View(view.A * view.runs, 1, view.run, view.run),
             "FIXED",
         )  # a strip per plane
     flags: dict[str, Any] = {"WEIGHTS": weights}
-    plan = strips.plan(view, p.load(tensors=2, whole=True), p.target)
+    plan = strips.plan(view, p.load(tensors=2, whole=not fixed), p.target)
     if p.lesson:  # of the lesson pieces, only the order of the sums and `gradient` touch dx
         plan = strips.lesson_plan(sets, p.norm.method, p.target)
         flags = {
@@ -164,8 +168,9 @@ def backward_steps(p: Problem, given: bool, fixed: bool, parameters: bool) -> Ba
     elif parameters and (per_cell := _cell_gradient_plan(p, view, weights)):
         plan, flags["CELL_GRADIENTS"] = per_cell, True
     whole = takes_whole_sets(p, plan)
-    if not whole:
-        plan = strips.plan(view, p.load(tensors=2, sums_only=not fixed or SUMS_FIXED), p.target)
+    if not whole:  # with fixed statistics dx is written in the same pass, but columns sum too often
+        streams = not fixed or view.columns
+        plan = strips.plan(view, p.load(tensors=2, sums_only=streams), p.target)
     measures = whole and not given and not p.lesson
     size = sets.period * sets.pack
     run = sets.step if view.columns and sets.pack == 1 else 1
@@ -175,7 +180,7 @@ def backward_steps(p: Problem, given: bool, fixed: bool, parameters: bool) -> Ba
         first = step(p, plan, file, "norm_backward", MEASURE=measures, **flags)
     else:
         first = step(p, plan, file, "norm_gradient_sums", **flags)
-        merge = merge_step(p, "merge_sums", set_cut(p, plan), Map(1, 1, run, size))
+        merge = merge_step(p, "merge_sums", set_cut(p, plan), Map(0, 0, run, size))
         shared = weights == "FIXED" and parameters and sets.number == size == plan.sums // run
         walk = strips.plan(_in_memory_order(view, weights), p.load(tensors=2), p.target)
         apply = step(p, walk, file, "norm_gradient_apply", WEIGH_SUMS=shared, **flags)
@@ -197,12 +202,14 @@ def _cell_gradient_plan(p: Problem, view: View, weights: str) -> Strips | None:
     rows, target = p.norm.sets.number, p.target
     if weights != "NEXT" or view.runs > 1 or view.run != p.norm.sets.period:
         return None
-    plan = strips.plan(view, p.load(tensors=CELL_TENSORS, whole=True, lanes=NEXT_LANES), target)
+    plan = strips.plan(view, p.load(tensors=4, whole=True), target)
     if plan.chunks > 1 or not (plan.held or target.cpu):
         return None
     # A work-group's two rows of partial sums stay a small share of the rows that it reads.
     least = ceil_div(96, p.x_type.itemsize * plan.teams)
-    groups = target.units * (8 if target.cpu else max(CELL_THREADS // (plan.team * plan.teams), 1))
+    groups = target.units * (
+        8 if target.cpu else max(2048 // p.x_type.itemsize // (plan.team * plan.teams), 1)
+    )
     rounds = min(max(ceil_div(rows, groups * plan.teams), least), 512)
     plan = plan._replace(rounds=rounds)
     idle = view.cells >= target.large and plan.groups < target.units // 2 + target.cpu

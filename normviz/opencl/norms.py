@@ -96,8 +96,11 @@ def _problem(job: Job, norm: Norm, y_type: DType, traced: bool, x: Rows, other: 
     padded = not (x.dense and other.dense)
     index_type = build.index_type(x.cells.size, other.cells.size)
     plain = (norm.scale, norm.low, norm.high) == (1, -np.inf, np.inf)
+    in_place = not job.target.cpu and np.may_share_memory(x.cells, other.cells)
     shape_only = norm._replace(eps=0.0, scale=1.0, low=0.0, high=0.0)
-    return Problem(shape_only, x.cells.dtype, y_type, padded, index_type, traced, plain, job.target)
+    return Problem(
+        shape_only, x.cells.dtype, y_type, padded, index_type, traced, plain, in_place, job.target
+    )
 
 
 def _bounds(norm: Norm, real: DType) -> tuple[float, float]:

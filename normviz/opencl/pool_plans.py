@@ -14,7 +14,7 @@ from normviz.opencl.strips import ceil_div, power_above, power_below
 
 GROUP = 128
 PLANE_ROWS, CHANNEL_ROWS, CPU_ROWS = 8, 4, 2  # at most
-PLANE_LANES, CHANNEL_LANES = 1, 8
+PLANE_LANES, CHANNEL_LANES = 2, 8
 MOST_UNROLLED_TAPS = 64
 MOST_FLOAT32_TAPS = 1024  # along one axis; a longer sum is kept in float64 where there is one
 
@@ -55,11 +55,12 @@ class Windows(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def plan(p: Problem, backward: bool, winners: bool) -> Windows:
-    pool, target = p.pool, p.target
+def plan(p: Problem, task: str) -> Windows:
+    """`task` is "y" or "indices" (both), or "winners" and then "dx" for the backward pass."""
+    pool, target, backward, winners = p.pool, p.target, task == "dx", task in ("indices", "winners")
     D, H, W = (a.size if backward else a.out for a in pool.axes)
     large = p.cells >= target.large
-    built_in = large and _visits(pool, backward) <= MOST_UNROLLED_TAPS
+    built_in = large and prod(_visits(pool, backward)) <= MOST_UNROLLED_TAPS
     channels, lanes = _lanes(p, W, large, backward)
     rows = _rows(p, H, backward, channels) if built_in else 1
     per_position = ceil_div(pool.C, lanes)
@@ -76,6 +77,7 @@ def plan(p: Problem, backward: bool, winners: bool) -> Windows:
         "PADDED": p.padded and not backward,
         "MAXIMUM": pool.maximum,
         "WINNERS": winners,
+        "FOR_BACKWARD": task == "winners",
         "WINNER": "char" if p.winner_type.itemsize == 1 else "int",
         "NVIDIA": target.nvidia and flags["ACC"] == "float",
     }
@@ -91,6 +93,7 @@ def plan(p: Problem, backward: bool, winners: bool) -> Windows:
             "WHOLE_WINDOWS": all(_counts_all(a, pool.count_padding) for a in pool.axes),
             "CLOSE": close,
         }
+        flags |= {f"VISITS_{n}": v for n, v in zip("dhw", _visits(pool, backward), strict=True)}
     name = "pool_backward" if backward else "pool_forward"
     group = 1 if target.cpu and not large else min(GROUP, power_below(target.group_limit))
     launch = Launch(f"{name}.cl", name, build.frozen(flags), 0, group)
@@ -100,11 +103,11 @@ def plan(p: Problem, backward: bool, winners: bool) -> Windows:
     return Windows(launch, argument, numbering, prod(lengths), p.index_type, text)
 
 
-def _visits(pool: Pool, backward: bool) -> int:
-    """The taps of an output, or the windows that an input must look at."""
+def _visits(pool: Pool, backward: bool) -> list[int]:
+    """Per axis, the taps of an output, or the windows that an input must look at."""
     if not backward:
-        return pool.taps
-    return prod((a.kernel - 1) * a.dilation // a.stride + 1 for a in pool.axes)
+        return [a.kernel for a in pool.axes]
+    return [(a.kernel - 1) * a.dilation // a.stride + 1 for a in pool.axes]
 
 
 def _clamping_is_exact(pool: Pool) -> bool:
@@ -139,7 +142,9 @@ def _rows(p: Problem, H: int, backward: bool, channels: bool) -> int:
     """Rows below one another share loads where their windows overlap, and share the set-up."""
     stride = p.pool.h.stride
     most = CPU_ROWS if p.target.cpu else CHANNEL_ROWS if channels else PLANE_ROWS
-    most = min(most, 2 * MOST_UNROLLED_TAPS // _visits(p.pool, backward))
+    if not (backward or p.target.cpu):
+        most = max(most // stride, 2)
+    most = min(most, 2 * MOST_UNROLLED_TAPS // prod(_visits(p.pool, backward)))
     unit = stride if backward and stride <= most else 1
     choices = range(unit, most + 1, unit)
     return min(choices, key=lambda rows: ceil_div(H, rows) * (rows + 2))

@@ -21,7 +21,7 @@ def forward(job: Job, pool: Pool, x: Rows, y: Array, indices: Array | None) -> N
     if pool.covers_plane and indices is None:
         _pool_planes(job, p, source, job.output(y))
         return
-    windows = pool_plans.plan(p, False, indices is not None)
+    windows = pool_plans.plan(p, "y" if indices is None else "indices")
     cells = build.struct(p.index_type, p.cells)
     job.launch(*windows.over(0, pool.P), *source, cells, job.output(y), job.output(indices), None)
     job.describe(lambda: windows.text)
@@ -35,7 +35,7 @@ def backward(job: Job, pool: Pool, x: Rows, dy: Array, dx: Array) -> None:
         job.launch(step.launch, step.plan, compute_type(p.dtype).type(pool.taps), gradient, result)
         job.describe(step.strips.describe)
         return
-    gather, slab, winners = pool_plans.plan(p, True, False), pool.P, None
+    gather, slab, winners = pool_plans.plan(p, "dx"), pool.P, None
     if pool.maximum:
         slab = _slab(p)
         winners = job.scratch(slab * p.outputs_per_plane, p.winner_type)
@@ -43,7 +43,7 @@ def backward(job: Job, pool: Pool, x: Rows, dy: Array, dx: Array) -> None:
     for first in range(0, pool.P, slab):
         planes = min(slab, pool.P - first)
         if pool.maximum:
-            find = pool_plans.plan(p, False, True).over(first, planes)
+            find = pool_plans.plan(p, "winners").over(first, planes)
             job.launch(*find, *source, build.struct(p.index_type, p.cells), None, None, winners)
         outputs = build.struct(p.index_type, planes * p.outputs_per_plane)
         job.launch(*gather.over(first, planes), gradient, outputs, winners, result)

@@ -10,7 +10,8 @@ from normviz.opencl.runtime import Launch, Target
 # A GPU item holds about this many vectors, and never more than MOST_HELD.
 HELD, MOST_HELD = 4, 10
 GROUP = 256
-STREAM_GROUPS = 8  # per compute unit, where items only sum and need to hold nothing
+REREAD_BYTES = 2**20  # that a work-group may read twice rather than cut into chunks
+STREAM_GROUPS = 4  # per compute unit, where items only sum and need to hold nothing
 COLUMN_BYTES = 128  # that a work-group reads side by side, if it holds whole columns
 # A CPU item takes a chunk that stays in its cache between passes.
 CPU_LANES, CPU_CHUNK_CELLS, CPU_CHUNK_ROWS = 16, 32768, 128
@@ -19,18 +20,20 @@ CPU_LANES, CPU_CHUNK_CELLS, CPU_CHUNK_ROWS = 16, 32768, 128
 class Map(NamedTuple):
     """Cell number i takes entry (i // outer % outers)·inners + i // inner % inners."""
 
-    outer: int = 1
-    outers: int = 1
+    outer: int = 0  # 0 leaves this part out
+    outers: int = 0  # likewise
     inner: int = 1
     inners: int = 1
 
 
 def weight_map(s: Sets) -> Map:
-    return Map(s.step, s.period, 1, s.pack) if s.pack > 1 else Map(1, 1, s.step, s.period)
+    return Map(s.step, s.period, 1, s.pack) if s.pack > 1 else Map(0, 0, s.step, s.period)
 
 
 def set_map(s: Sets) -> Map:
-    return Map(s.R2, s.number) if s.R1 == 1 else Map(s.R1 * s.B * s.R2, s.A, s.R2, s.B)
+    if s.R1 == 1:
+        return Map(s.R2)
+    return Map(s.R1 * s.B * s.R2 if s.A > 1 else 0, 0, s.R2, s.B)
 
 
 class View(NamedTuple):
@@ -159,7 +162,6 @@ class Strips(NamedTuple):
         }
         if self.built_in:  # but for the fields that change with the batch
             fields[0], fields[14] = "p.A", "p.rounds"
-            fields[-9:-6] = (f"p.set_of.outers.{part}" for part in ("by", "magic", "shift"))
             own |= {"BUILT_IN_PLAN": f"(Plan){build.c_list(fields)}", "FULL": self.full}
         size = self.team * self.teams
         return Step(
@@ -200,7 +202,6 @@ class Load(NamedTuple):
     tensors: int = 1  # how many an item holds at once
     whole: bool = False  # is it worth large teams to leave the strips uncut?
     sums_only: bool = False  # nothing is written per cell, so nothing needs holding
-    lanes: int = 8  # at most
 
 
 def plan(view: View, load: Load, target: Target) -> Strips:
@@ -208,7 +209,7 @@ def plan(view: View, load: Load, target: Target) -> Strips:
         return _cpu_plan(view, load, target)
     if view.cells < target.large or load.padded:
         return _small_gpu_plan(view, load, target)
-    lanes = gcd(view.run or view.width, 16 // load.itemsize, load.lanes)
+    lanes = gcd(view.run or view.width, 16 // load.itemsize)
     strips = Strips(view, lanes, aligned=True, built_in=True)
     sized = _gpu_columns if view.columns else _gpu_rows
     return with_summation(sized(strips, load, target), load, target)
@@ -250,8 +251,8 @@ def _small_gpu_plan(view: View, load: Load, target: Target) -> Strips:
 def _held(strips: Strips, load: Load) -> tuple[int, int]:
     """How many vectors an item should hold, and how many it can."""
     more = 2 if strips.lanes * load.itemsize < 16 else 1
-    most = max(MOST_HELD * more // load.tensors // (2 if strips.lanes > 4 else 1), 2)
-    return min(HELD * more, most), most
+    most = MOST_HELD * more // load.tensors // (2 if strips.lanes > 4 else 1)
+    return min(HELD * more, most), max(most, 2)
 
 
 def _gpu_rows(strips: Strips, load: Load, target: Target) -> Strips:
@@ -261,18 +262,21 @@ def _gpu_rows(strips: Strips, load: Load, target: Target) -> Strips:
     sizes = [
         t for t in (1, 2, 4, 8, 16, *range(32, 1025, 32)) if t <= limit and t * most >= vectors
     ]
-    team = min(sizes, key=lambda t: _cost(t, vectors, wanted), default=0)
+    team = min(sizes, key=lambda t: _cost(t, strips, load), default=0)
     if 0 < team <= group or (team and load.whole and strips.count >= target.units // 2):
         return strips._replace(team=team, teams=max(group // team, 1), held=ceil_div(vectors, team))
+    if reread := _reread(strips._replace(team=limit), load, target):
+        return reread
     strips = strips._replace(team=group, held=wanted, chunk_vectors=group * wanted)
     return _streamed(strips, target) if load.sums_only else strips
 
 
-def _cost(team: int, vectors: int, wanted: int) -> float:
-    """Idle turns cost most. Then come barriers, huge teams, and holding too much or too little."""
-    held = ceil_div(vectors, team)
-    awkward = (team > 32) + team / 256 + abs(log2(held / wanted))
-    return team * held / vectors + 0.1 * awkward
+def _cost(team: int, strips: Strips, load: Load) -> float:
+    """Idle turns cost most. Then come narrow reads, barriers, huge teams and odd amounts held."""
+    held = ceil_div(strips.vectors, team)
+    narrow = max(log2(128 / (team * strips.lanes * load.itemsize)), 0)
+    awkward = 1.5 * narrow + (team > 32) + team / 256 + abs(log2(held / _held(strips, load)[0]))
+    return team * held / strips.vectors + 0.1 * awkward
 
 
 def _gpu_columns(strips: Strips, load: Load, target: Target) -> Strips:
@@ -283,18 +287,27 @@ def _gpu_columns(strips: Strips, load: Load, target: Target) -> Strips:
     enough = strips.count // teams >= target.units // 2
     if team * teams <= group or (load.whole and team * teams <= limit and enough):
         return strips._replace(team=team, teams=teams, held=ceil_div(strips.vectors, team))
+    teams = min(COLUMN_BYTES // vector_bytes, limit)
+    if reread := _reread(strips._replace(team=limit // teams, teams=teams), load, target):
+        return reread
     teams = min(256 // vector_bytes, gcd(strips.across, 64) * 4, power_above(strips.across), group)
     team = group // teams
     strips = strips._replace(team=team, teams=teams, held=wanted, chunk_vectors=team * wanted)
     return _streamed(strips, target) if load.sums_only else strips
 
 
+def _reread(strips: Strips, load: Load, target: Target) -> Strips | None:
+    """Too long to hold, yet short enough that a second pass finds much of it in the cache."""
+    nbytes = strips.vectors * strips.teams * strips.lanes * load.itemsize * load.tensors
+    fits = load.whole and nbytes <= REREAD_BYTES and strips.groups >= 0.9 * target.units
+    return strips if fits else None
+
+
 def _streamed(strips: Strips, target: Target) -> Strips:
-    """Longer chunks leave fewer pieces to merge, as long as the device stays full."""
-    turns = strips.groups * strips.held // (STREAM_GROUPS * target.units)
-    chunk = strips.team * min(max(turns, 4), 128)
-    even = ceil_div(ceil_div(strips.vectors, ceil_div(strips.vectors, chunk)), strips.team)
-    return strips._replace(held=0, chunk_vectors=even * strips.team)
+    """Cut just enough chunks to fill the device once, so that few pieces are left to merge."""
+    chunks = max(STREAM_GROUPS * target.units * strips.teams // strips.count, 1)
+    turns = min(max(ceil_div(strips.vectors, chunks * strips.team), 4), 256)
+    return strips._replace(held=0, chunk_vectors=turns * strips.team)
 
 
 def lesson_plan(sets: Sets, method: Method, target: Target) -> Strips:

@@ -51,11 +51,12 @@ def test_the_magic_number_divides_exactly():
 
 def test_other_small_shapes_and_numbers_need_no_compile():
     def sweep(n):
-        InstanceNorm(eps=1 / n).forward(x=np.ones((1, n, n, n + 1), "f"), backend="opencl")
+        InstanceNorm(eps=1 / n).forward(x=np.ones((1, n % 5 + 1, n, n + 1), "f"), backend="opencl")
         MaxPool(n // 2, n // 3, n // 4).forward(x=np.ones((1, 2, n, n), "f"), backend="opencl")
         return len(runtime().programs)
 
-    assert sweep(4) == sweep(7) == sweep(30)
+    sweep(200)  # long enough to be cut into chunks, which adds the merging kernel
+    assert sweep(4) == sweep(7) == sweep(30) == sweep(60)
 
 
 @pytest.mark.parametrize("summation", ["serial", "funnel", "interleaved", "sequential"])
