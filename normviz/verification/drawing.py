@@ -1,12 +1,13 @@
 """A report as HTML with inline SVG: small, printable, and with no script, so that it shows
 in any notebook viewer and opens offline."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from html import escape
 from itertools import groupby
 from math import inf, log10
 
 from normviz.verification import wording
+from normviz.verification.diagnosis import Cause
 from normviz.verification.locate import ErrorMap, Output, Profile
 from normviz.verification.report import Report
 
@@ -108,13 +109,16 @@ def panel(ok: bool, headline: str, parts: Iterable[str]) -> str:
     return f'{STYLE}<div class="normviz">{heading}{"".join(parts)}</div>'
 
 
-def fragment(report: Report) -> str:
-    parts = []
-    for number, cause in enumerate(report.causes):
+def causes_section(causes: list[Cause]) -> Iterator[str]:
+    for number, cause in enumerate(causes):
         label = f"{wording.cause_label(cause, not number)}: {wording.title(cause.id)} [{cause.id}]"
         texts = cause.explanation, wording.cause_effect(cause), f"Fix: {cause.fix}"
         body = "".join(tag("p", text) for text in texts)
-        parts.append(f'<div class="cause">{tag("h3", label)}{body}</div>')
+        yield f'<div class="cause">{tag("h3", label)}{body}</div>'
+
+
+def fragment(report: Report) -> str:
+    parts = list(causes_section(report.causes))
     parts += (tag("p", text) for text in wording.advice(report))
     parts += (output_section(report, output, not i) for i, output in enumerate(report.outputs))
     parts += (tag("p", text) for text in wording.beside(report))

@@ -3,7 +3,7 @@
 import hashlib
 import platform
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from importlib import import_module
 from itertools import combinations
 from typing import Any
@@ -11,10 +11,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from normviz.errors import DeviceError, InputError
-from normviz.geometry.record import Record
-from normviz.geometry.storage import FLOATS, Array, Arrays
+from normviz.geometry.storage import FLOATS, Array
 from normviz.ops import Op
+from normviz.verification.beside import with_backends
 from normviz.verification.case import GRADIENTS, Case, sort_arrays
 from normviz.verification.catalogue import MISTAKES
 from normviz.verification.diagnosis import Diagnosis, diagnose
@@ -24,18 +23,17 @@ from normviz.verification.models.port import Port
 from normviz.verification.pieces import pieces
 from normviz.verification.probe_inputs import fill, styles
 from normviz.verification.replays import hidden, reference_case, run_port
-from normviz.verification.report import Beside, Fingerprint, Report
+from normviz.verification.report import SEPARATED, Fingerprint, Report
 from normviz.verification.rounding import roundoff
 from normviz.verification.search import Explanation
 from normviz.verification.verdict import LARGE, Verdict, blocks, judge_case
 
 DIAGNOSED = 2**20  # of a large tensor, the piece that is diagnosed first
 WIDEST = 2**23  # and the most that is diagnosed at once
-SEPARATED = 2**17  # up to this size, a separating input is sought
 
 
 def verify(
-    op: Op, *, fixed_stats: bool = False, beside: Iterable[str] = (), **arrays: Any
+    op: Op, /, *, fixed_stats: bool = False, beside: Iterable[str] = (), **arrays: Any
 ) -> Report:
     """Check outputs that somebody else computed, and name the mistake if they are off.
 
@@ -43,10 +41,11 @@ def verify(
     `beside` names backends to run on the same inputs, such as ("numba", "opencl").
     """
     case = sort_arrays(op, arrays, fixed_stats)
-    return examine(case, judge_case(case), [beside] if isinstance(beside, str) else beside)
+    report = examine(case, judge_case(case))
+    return with_backends(report, case, [beside] if isinstance(beside, str) else beside)
 
 
-def assert_matches(op: Op, *, fixed_stats: bool = False, **arrays: Any) -> None:
+def assert_matches(op: Op, /, *, fixed_stats: bool = False, **arrays: Any) -> None:
     """Raise AssertionError, with the report as its text, unless every given output is right."""
     __tracebackhide__ = True  # pytest then points at the caller
     case = sort_arrays(op, arrays, fixed_stats)
@@ -54,9 +53,7 @@ def assert_matches(op: Op, *, fixed_stats: bool = False, **arrays: Any) -> None:
         raise AssertionError(str(examine(case, verdict)))
 
 
-def examine(
-    case: Case, verdict: Verdict, beside: Iterable[str] = (), device: str | None = None
-) -> Report:
+def examine(case: Case, verdict: Verdict) -> Report:
     notes = _notes(case)
     with np.errstate(all="ignore"):
         found = Diagnosis([], [], [])
@@ -76,7 +73,7 @@ def examine(
             found.unexplained,
             notes,
             _separating_style(case, found.rivals),
-            [_beside(case, verdict, backend, device) for backend in beside],
+            [],
             {n: fingerprint(a, "input") for n, a in case.inputs.items()}
             | {n: fingerprint(a, "output") for n, a in case.outputs.items()},
             versions(),
@@ -195,37 +192,6 @@ def _replayable(case: Case, explanation: Explanation) -> Port:
     if explanation.by_signature:
         return Port(**next(iter(mistake.variants(case))).switches)
     return explanation.guess.port
-
-
-def _beside(case: Case, verdict: Verdict, backend: str, device: str | None) -> Beside:
-    op, record = case.op, Record()
-    # The lesson pieces describe a port. Ours run with their defaults.
-    op = replace(op, **{f.name: f.default for f in fields(op) if f.metadata["lesson"]})
-    how: Any = {
-        "backend": backend,
-        "record": record,
-        "device": device if backend == "opencl" else None,
-    }
-    results: Arrays = {}
-    try:
-        if case.checks_forward:
-            results |= op.forward(**case.forward_inputs, **how)
-        if case.checks_backward:
-            results |= op.backward(fixed_stats=case.fixed_stats, **case.inputs, **how)
-    except (DeviceError, InputError) as error:
-        if backend not in ("numba", "opencl"):
-            raise
-        return Beside(backend, "", str(error))
-    ours = judge_case(replace(case, outputs={name: results[name] for name in case.outputs}))
-    cells = {n: c.worst for n, c in verdict.checks.items() if c.shape_ok and c.expected.size}
-    return Beside(
-        backend,
-        record.device,
-        "",
-        ours.ok,
-        {name: check.max_error for name, check in ours.checks.items()},
-        {name: float(ours[name].got[at]) for name, at in cells.items()},
-    )
 
 
 def fingerprint(array: Array, role: str) -> Fingerprint:

@@ -15,7 +15,7 @@ from normviz.reference.pools import from_nchw
 from normviz.verification.case import gradient_names
 from normviz.verification.catalogue import MISTAKES
 from normviz.verification.replays import hidden, reference_case
-from normviz.verification.verdict import judge_case
+from normviz.verification.verdict import LARGE, judge_case
 
 STYLES = {
     "mixed": "values of both signs, with another mean and spread in every set or plane",
@@ -123,7 +123,7 @@ def shapes(op: Op) -> Iterator[Shape]:
         for K in (77, 5, 1501):
             yield tuple(K if a == last else 3 if a else 6 for a in range(rank))
         return
-    layout, C = op.layout, 3 * getattr(op, "groups", 0) or 7  # type: ignore[attr-defined]
+    layout, C = op.layout, 3 * getattr(op, "groups", 0) or 13  # type: ignore[attr-defined]
     C = 8 if layout == "nc4hw4" else C
     spaces = _pool_spaces(op) if isinstance(op, PoolOp) else [(7, 11), (1, 3), (37, 41)]
     for space in spaces:
@@ -169,6 +169,8 @@ def due_outputs(op: Op, names: tuple[str, ...]) -> tuple[str, ...]:
 @lru_cache(maxsize=32)
 def probe_set(op: Op, dtype: DType, names: tuple[str, ...], shape: Shape | None = None) -> ProbeSet:
     """Of all styles and shapes, keep those that show a mistake which the earlier ones hide."""
+    if shape and not (min(shape) > 0 and prod(shape) <= LARGE):
+        raise InputError(f"shape is {shape}; a probe needs from 1 to {LARGE:,} cells")
     mistakes = [m for m in MISTAKES.values() if m.befalls(op)]
     found = ProbeSet({}, {}, [m.id for m in mistakes])
     for number, size in enumerate([shape] if shape else shapes(op)):

@@ -12,9 +12,10 @@ from normviz.geometry.storage import TYPES, Arrays
 from normviz.ops import OPS, Op
 from normviz.verification.diagnosis import Cause
 from normviz.verification.locate import Cell, ErrorMap, Output, Profile
-from normviz.verification.probe_inputs import fill
+from normviz.verification.probe_inputs import STYLES, fill
 
 FORMAT = 1
+SEPARATED = 2**17  # up to this many cells, a separating input is sought
 NOT_NUMBERS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}  # JSON has none
 
 
@@ -62,6 +63,8 @@ class Report:
             return None
         op = self.make_op()
         x = self.arrays[op.inputs[0]]
+        if self.separating_probe not in STYLES or math.prod(x.shape) > SEPARATED:
+            raise InputError("this report is damaged: it names no input that normviz makes")
         names = tuple(n for n in (*op.inputs, "dy") if n in self.arrays)
         return fill(op, tuple(x.shape), TYPES[x.dtype], self.separating_probe, names)
 
@@ -104,10 +107,7 @@ class Report:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Report":
-        try:
-            return cls.from_dict(json.loads(text))
-        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(f"this is not a normviz report: {error}") from None
+        return cls.from_dict(parse(text))
 
     @classmethod
     def from_dict(cls, saved: Any) -> "Report":
@@ -123,6 +123,13 @@ class Report:
         except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
             raise InputError(f"this report is damaged: {error!r}") from None
         return report
+
+
+def parse(text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not a normviz report: {error}") from None
 
 
 def check_format(saved: Any, newest: int, what: str) -> None:

@@ -10,6 +10,7 @@ from normviz.verification.diagnosis import Cause
 from normviz.verification.locate import Output
 from normviz.verification.report import Report
 
+SEPARATE = "get the separating input (report.separating_input(), or --separate FILE.npz)"
 BACKENDS = {"numba": "numba", "opencl": "OpenCL"}
 
 
@@ -44,14 +45,13 @@ def cause_effect(cause: Cause) -> str:
     )
 
 
-def advice(report: Report) -> Iterator[str]:
+def advice(report: Report, how: str = SEPARATE) -> Iterator[str]:
     """What is left open, and what to do next."""
     if report.unexplained:
         yield f"No known mistake explains {listed(report.unexplained)}."
     if any(cause.instead_of for cause in report.causes):
         yield "Several causes fit this input. " + (
-            "To tell them apart, run the port on the separating input: report.separating_input() "
-            "in Python, or --separate FILE.npz on the command line."
+            f"To tell them apart, {how} and run the port on it."
             if report.separating_probe
             else "To tell them apart, run the port on the inputs from normviz probe."
         )
