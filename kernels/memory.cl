@@ -1,6 +1,6 @@
 // Loading and storing vectors. The host sets:
-//   ALIGNED  every vector is whole and starts on a multiple of its size, so a GPU can move it
-//            in one instruction. Otherwise a row may end in a few leftover cells.
+//   WHOLE    every vector is whole. Otherwise a row may end in a few leftover cells.
+//   ALIGNED  they also start on a multiple of their size, so a GPU moves each in one instruction.
 //   PADDED   some tensor has padding between its rows, so addresses go through the pitch.
 
 #include "vectors.cl"
@@ -17,20 +17,25 @@ INLINE idx quotient(idx i, Divisor d) {
 INLINE idx modulo(idx i, Divisor d) { return i - quotient(i, d) * d.by; }
 
 // read_NAME(p, n) and write_NAME(p, n, v) move the first n lanes. Lanes not read are 0.
-#define MOVERS(name, T)                                                      \
-    INLINE VEC(T) read_##name(global const T *p, int n) {                    \
-        VEC(T) v = 0;                                                        \
-        if (n == V && WIDE_MOVE(T)) *(uint4 *)&v = load_16_bytes(p);         \
-        else if (n == V && ALIGNED) v = *(global const VEC(T) *)p;           \
-        else if (n == V) v = VLOAD(p);                                       \
-        else if (!ALIGNED) for (int j = 0; j < n; j++) LANE(T, v, j) = p[j]; \
-        return v;                                                            \
-    }                                                                        \
-    INLINE void write_##name(global T *p, int n, VEC(T) v) {                 \
-        if (n == V && WIDE_MOVE(T)) store_16_bytes(p, *(uint4 *)&v);         \
-        else if (n == V && ALIGNED) *(global VEC(T) *)p = v;                 \
-        else if (n == V) VSTORE(v, p);                                       \
-        else if (!ALIGNED) for (int j = 0; j < n; j++) p[j] = LANE(T, v, j); \
+#define MOVERS(name, T)                                                       \
+    INLINE VEC(T) read_##name(global const T *p, int n) {                     \
+        VEC(T) v = 0, leftover = 0;                                           \
+        if (n == V && WIDE_MOVE(T)) *(uint4 *)&v = load_16_bytes(p);          \
+        else if (n == V) v = ALIGNED ? *(global const VEC(T) *)p : VLOAD(T, p); \
+        else if (!WHOLE) {                                                    \
+            for (int j = 0; j < n; j++) LANE(T, leftover, j) = p[j];          \
+            v = leftover;                                                     \
+        }                                                                     \
+        return v;                                                             \
+    }                                                                         \
+    INLINE void write_##name(global T *p, int n, VEC(T) v) {                  \
+        if (n == V && WIDE_MOVE(T)) store_16_bytes(p, *(uint4 *)&v);          \
+        else if (n == V && ALIGNED) *(global VEC(T) *)p = v;                  \
+        else if (n == V) VSTORE(T, v, p);                                     \
+        else if (!WHOLE) {                                                    \
+            VEC(T) leftover = v;                                              \
+            for (int j = 0; j < n; j++) p[j] = LANE(T, leftover, j);          \
+        }                                                                     \
     }
 
 typedef CELL_BITS cell;

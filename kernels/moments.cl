@@ -33,7 +33,7 @@ INLINE Moments measure(Input *x, Plan p, Strip s, Team *team) {
 typedef struct { sums n, mean, M2; } Running;
 
 INLINE void update(Running *r, sums v, int lanes) {
-    sums n = ALIGNED ? (sums)(LANE(acc, r->n, 0) + 1) : r->n + 1;
+    sums n = WHOLE ? (sums)(LANE(acc, r->n, 0) + 1) : r->n + 1;
     sums d = rounded_lanes(v - r->mean);
     sums mean = rounded_lanes(r->mean + (STRICT ? rounded_lanes(d / n) : d * (1 / n)));
     sums M2 = rounded_lanes(r->M2 + rounded_lanes(d * rounded_lanes(v - mean)));

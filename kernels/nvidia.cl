@@ -39,6 +39,8 @@ INLINE void store_16_bytes(global void *p, uint4 w) { *(global uint4 *)p = as_wo
 INLINE void fetch_ahead(global const CELL_BITS *p) {
 #if NVIDIA
     asm volatile("prefetch.global.L2 [%0];" ::"l"(p));
+#elif POCL
+    __builtin_prefetch(p);
 #else
     prefetch(p, V);
 #endif

@@ -30,7 +30,7 @@ INLINE Last last_window(Axis a, int i, int i_is_multiple_of, ints more) {
 #define EACH_WINDOW(k, axis) EACH_TAP(k, axis)
 #else  // skip the windows that do not exist: a huge window has many of those
 #define EACH_WINDOW(k, axis) \
-    for (int k = max(axis.o - g.axis.out + 1, 0); k < min(overlaps(g.axis), axis.o + V + 1); k++)
+    for (int k = MAX(axis.o - g.axis.out + 1, 0); k < MIN(overlaps(g.axis), axis.o + V + 1); k++)
 #endif
 #define TAP(a, last, k) tap_at(a, last.o - k + last.further, last.into + k * a.stride)
 
@@ -58,7 +58,7 @@ INLINE sums gather(global const cell *dy, global const winner *winners,
 #endif
         }
         if (!MAXIMUM) row_sum *= CONVERT(ACC, 1 / (COUNTED(d, d.o - kd) * COUNTED(h, h.o - kh)));
-        sum += WHERE(ACC, min(td, th) >= 0, row_sum, (sums)0);
+        sum += WHERE(ACC, MIN(td, th) >= 0, row_sum, (sums)0);
     }
     return sum;
 }

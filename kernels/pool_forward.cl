@@ -42,7 +42,7 @@ INLINE Pooled pool_window(global const cell *x, Rows rows, idx cells, Pool g, Pl
     Taps in_d = candidates(g.d, at.d, g), in_h = candidates(g.h, at.h + row, g);
     Taps in_w = candidates(g.w, at.w + lane_steps(at, g), g);
     ints first_tap = (in_d.first * g.h.taps + in_h.first) * g.w.taps + in_w.first;
-    Pooled pooled = {NOTHING, min(min(in_d.count, in_h.count), in_w.count) > 0 ? first_tap : (ints)-1};
+    Pooled pooled = {NOTHING, MIN(MIN(in_d.count, in_h.count), in_w.count) > 0 ? first_tap : (ints)-1};
     EACH_TAP(td, d) EACH_TAP(th, h) {
         int d = at.d * g.d.stride - g.d.before + td * g.d.dilation;
         int h = at.h * g.h.stride - g.h.before + (row * g.h.stride + th * g.h.dilation);
@@ -56,7 +56,7 @@ INLINE Pooled pool_window(global const cell *x, Rows rows, idx cells, Pool g, Pl
 }
 
 INLINE long position(Axis a, int o, int tap) {
-    return clamp(o * a.stride - a.before + tap * a.dilation, 0, a.size - 1);
+    return CLAMP(o * a.stride - a.before + tap * a.dilation, 0, a.size - 1);
 }
 
 // From a window's winning tap to that cell's place in its plane.

@@ -12,7 +12,7 @@ INLINE float warp_sum(float sum, int items) {
 }
 
 INLINE total team_sum(Team *team, total mine) {
-    total sum = warp_sum(mine, min(TEAM, 32));
+    total sum = warp_sum(mine, MIN(TEAM, 32));
     if (TEAM <= 32) return sum;
     const int me = MEMBER % 32;
     if (me == 0) SLOT(MEMBER / 32) = sum;

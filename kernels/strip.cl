@@ -60,8 +60,8 @@ INLINE Strip my_strip(Plan p, idx group) {
     if (!FULL && s.a >= p.A) return s;
     s.first = s.a * p.runs * p.width + s.b * p.run;
     s.begin = s.chunk * p.chunk_vectors;
-    s.end = min(s.begin + p.chunk_vectors, p.runs * p.run_vectors.by);
-    s.lanes = !COLUMNS ? 1 : ALIGNED ? V : min((idx)V, p.width - s.b * V);
+    s.end = MIN(s.begin + p.chunk_vectors, p.runs * p.run_vectors.by);
+    s.lanes = !COLUMNS ? 1 : WHOLE ? V : MIN((idx)V, p.width - s.b * V);
     s.cells = cells_before(p, s.end) - cells_before(p, s.begin);
     return s;
 }
@@ -90,9 +90,9 @@ INLINE idx my_turns(Strip s) { return (s.end - s.begin + TEAM - 1 - MEMBER) / TE
 
 // Where vector number k of a strip lies.
 INLINE Span nth_span(Plan p, Strip s, idx k) {
-    if (COLUMNS) return (Span){s.first + k * p.width, ALIGNED ? V : s.lanes};
+    if (COLUMNS) return (Span){s.first + k * p.width, WHOLE ? V : s.lanes};
     idx run = ONE_RUN ? 0 : quotient(k, p.run_vectors), along = (k - run * p.run_vectors.by) * V;
-    return (Span){s.first + run * p.width + along, ALIGNED ? V : min((idx)V, p.run - along)};
+    return (Span){s.first + run * p.width + along, WHOLE ? V : MIN((idx)V, p.run - along)};
 }
 
 // The cells that this item takes in turn t.
@@ -115,5 +115,6 @@ INLINE void hold(Input *x, Plan p, Strip s) {
 }
 
 INLINE vec take(Input *x, idx t, Span at) {
+    if (POCL && COLUMNS && !PADDED) fetch_ahead(x->cells + at.i + 2 * V);  // for a later strip
     return widen(HELD ? x->held[t] : load(x->cells, x->rows, at));
 }

@@ -26,7 +26,7 @@ INLINE vec look_up(global const real *values, Map m, int how, Span at, real miss
 // The entries that hold for a whole strip.
 INLINE vec for_strip(global const real *values, Map m, Strip s, real missing) {
     bool side_by_side = m.inner.by == 1 && m.inners.by % V == 0;
-    int how = !COLUMNS || (ALIGNED && m.inner.by % V == 0) ? SAME : side_by_side ? NEXT : ANY;
+    int how = !COLUMNS || (WHOLE && m.inner.by % V == 0) ? SAME : side_by_side ? NEXT : ANY;
     Map along = {.inner = m.inner, .inners = m.inners};
     if (values) values += entry(m, s.first) - entry(along, s.first);  // the same for all lanes
     return look_up(values, along, how, (Span){s.first, s.lanes}, missing);

@@ -52,7 +52,7 @@ INLINE total team_sum(Team *team, total mine) {
     SLOT(me) = mine; barrier(CLK_LOCAL_MEM_FENCE); RECORD(__LINE__, true, 0, 1, 0);
 #if SUMMATION == FUNNEL
     ADD_SLOTS(me < 32, me + 32, 32, (TEAM - 1 - me) / 32);  // 32 items take every 32nd slot
-    ADD_SLOTS(me == 0, 1, 1, min(TEAM, 32) - 1);            // item 0 adds those up
+    ADD_SLOTS(me == 0, 1, 1, MIN(TEAM, 32) - 1);            // item 0 adds those up
 #elif SUMMATION == INTERLEAVED
     UNROLL for (int gap = 1; gap < TEAM; gap *= 2)
         ADD_SLOTS(me % (2 * gap) == 0 && me + gap < TEAM, me + gap, 1, 1);
@@ -69,7 +69,7 @@ INLINE total team_sum(Team *team, total mine) {
 // Add a vector's terms to an item's sums. Lanes past the end of a row hold no cell.
 INLINE sums add(sums sum, sums terms, Span at) {
     if (at.n == V) return rounded_lanes(COMBINE(sum, terms));
-    if (ALIGNED) return sum;
+    if (WHOLE) return sum;
     if (STRICT && !COLUMNS) {  // the classic leftover loop: one cell at a time, into lane 0
         for (int j = 0; j < at.n; j++)
             LANE(acc, sum, 0) = rounded(COMBINE(LANE(acc, sum, 0), LANE(acc, terms, j)));

@@ -27,16 +27,13 @@
 // VEC(float) is float4 when V is 4, and plain float when V is 1.
 #if V == 1
 #define VEC(name) name
-#define VLOAD(p) (*(p))
-#define VSTORE(v, p) (*(p) = (v))
 #else
 #define VEC(name) JOIN(name, V)
-#define VLOAD(p) VEC(vload)(0, p)
-#define VSTORE(v, p) VEC(vstore)(v, 0, p)
 #endif
-#define CONVERT(type, v) VEC(JOIN(convert_, type))(v)
 #define LANE(type, v, j) (((type *)&(v))[j])
 #define EACH_LANE(j) UNROLL for (int j = 0; j < V; j++)
+
+#include "builtins.cl"
 
 typedef IDX idx;
 typedef REAL real;
@@ -60,7 +57,7 @@ INLINE ints lane_numbers(void) {
 
 INLINE vec widen(stored cells) {
 #if CELL == FLOAT16
-    return VEC(vload_half)(0, (const half *)&cells);
+    return from_half(cells);
 #elif CELL == BFLOAT16  // the upper half of a float
     return VEC(as_float)(CONVERT(uint, cells) << 16);
 #else
@@ -70,9 +67,7 @@ INLINE vec widen(stored cells) {
 
 INLINE VEC(OUT_BITS) narrow(vec v) {
 #if OUT == FLOAT16
-    VEC(ushort) bits;
-    JOIN(VEC(vstore_half), _rte)(v, 0, (half *)&bits);
-    return bits;
+    return to_half(v);
 #elif OUT == BFLOAT16
     VEC(float) f = CONVERT(float, v);
     VEC(uint) bits = VEC(as_uint)(f);
@@ -80,7 +75,7 @@ INLINE VEC(OUT_BITS) narrow(vec v) {
     return CONVERT(ushort, f != f ? (VEC(uint))0x7fc0u : to_even);
 #elif OUT == INT8 || OUT == UINT8
     vec low = OUT == INT8 ? -128 : 0, high = OUT == INT8 ? 127 : 255;
-    return CONVERT(OUT_BITS, rint(v != v ? (vec)0 : clamp(v, low, high)));
+    return CONVERT(OUT_BITS, rint(v != v ? (vec)0 : CLAMP(v, low, high)));
 #else
     return CONVERT(OUT_BITS, v);
 #endif

@@ -39,7 +39,7 @@ INLINE Place my_place(Items items, Pool g, int width) {
         at.w = at.along / g.C;
         at.c = at.along % g.C;
     }
-    at.n = ALIGNED ? V : min((idx)V, CHANNELS ? g.C - at.c : (idx)width * g.C - at.along);
+    at.n = WHOLE ? V : MIN((idx)V, CHANNELS ? g.C - at.c : (idx)width * g.C - at.along);
     return at;
 }
 
@@ -50,7 +50,7 @@ INLINE ints lane_channels(Place at, Pool g) { return at.c + lane_numbers() - lan
 // The number of the first cell of a row, in a tensor with these lengths. A row outside the
 // plane becomes the nearest one inside: loads that need no test can be shared between windows.
 INLINE idx row_start(idx plane, int d, int h, int D, int H, int W, int C) {
-    return ((plane * D + clamp(d, 0, D - 1)) * H + clamp(h, 0, H - 1)) * W * C;
+    return ((plane * D + CLAMP(d, 0, D - 1)) * H + CLAMP(h, 0, H - 1)) * W * C;
 }
 
 // The taps of window o that lie from `low` up to `high`.
@@ -58,8 +58,8 @@ typedef struct { ints first, count; } Taps;
 
 INLINE Taps taps_within(Axis a, ints o, int low, int high) {
     ints start = o * a.stride - a.before, none = 0, every = a.taps;
-    ints first = (max(low - start, none) + a.dilation - 1) / a.dilation;
-    ints end = min((max(high - start, none) + a.dilation - 1) / a.dilation, every);
+    ints first = (MAX(low - start, none) + a.dilation - 1) / a.dilation;
+    ints end = MIN((MAX(high - start, none) + a.dilation - 1) / a.dilation, every);
     return (Taps){first, end - first};
 }
 
@@ -68,7 +68,7 @@ INLINE Taps taps_within(Axis a, ints o, int low, int high) {
 INLINE vec counted(Axis a, ints o, bool padding) {
     if (WHOLE_WINDOWS) return a.taps;
     ints count = taps_within(a, o, padding ? -a.before : 0, a.size + (padding ? a.after : 0)).count;
-    return CONVERT(REAL, max(count, (ints)1));  // an empty window sums to 0, and stays 0
+    return CONVERT(REAL, MAX(count, (ints)1));  // an empty window sums to 0, and stays 0
 }
 
 #define COUNTED(axis, o) counted(g.axis, o, g.count_padding)
@@ -82,17 +82,17 @@ typedef struct { idx row; int width, w; ints steps, channels; int n; } Wanted;
     INLINE VEC(T) fetch_##name(global const T *x, Rows rows, idx cells, int C, Wanted at) {     \
         int c = LANE(int, at.channels, 0);                                                      \
         if (CHANNELS && !PADDED)                                                                \
-            return read_##name(x + (at.row + (idx)clamp(at.w, 0, at.width - 1) * C + c), at.n); \
+            return read_##name(x + (at.row + (idx)CLAMP(at.w, 0, at.width - 1) * C + c), at.n); \
         VEC(T) v = 0;                                                                           \
         idx first = at.row + (idx)at.w * C + c;                                                 \
         if (CLOSE && first < cells && first + CLOSE * V <= cells) {                             \
-            VEC(T) near[2] = {VLOAD(x + first), VLOAD(x + first + (CLOSE - 1) * V)};            \
+            VEC(T) near[2] = {VLOAD(T, x + first), VLOAD(T, x + first + (CLOSE - 1) * V)};            \
             ints offsets = at.steps * C + at.channels - c;                                      \
             EACH_LANE(j) LANE(T, v, j) = ((T *)near)[LANE(int, offsets, j)];                    \
             return v;                                                                           \
         }                                                                                       \
         EACH_LANE(j) if (!CHANNELS || j < at.n) {                                               \
-            idx w = clamp(at.w + LANE(int, at.steps, j), 0, at.width - 1);                      \
+            idx w = CLAMP(at.w + LANE(int, at.steps, j), 0, at.width - 1);                      \
             LANE(T, v, j) = x[address(rows, at.row + w * C + LANE(int, at.channels, j))];       \
         }                                                                                       \
         return v;                                                                               \

@@ -35,7 +35,8 @@ DEFAULTS: dict[str, Any] = {
     "IN_PLACE": 1,
 } | dict.fromkeys(
     (
-        *("ALIGNED", "PADDED", "STRICT", "HALF_SUMS", "TRACE", "MEASURE", "UNCENTRED"),
+        *("WHOLE",
+"ALIGNED", "PADDED", "STRICT", "HALF_SUMS", "TRACE", "MEASURE", "UNCENTRED"),
         *("CELL_GRADIENTS", "MAXIMUM", "WINNERS", "CLOSE", "WHOLE_WINDOWS"),
         *("NVIDIA", "FULL", "PLAIN", "WEIGH_SUMS", "FOR_BACKWARD"),
     ),

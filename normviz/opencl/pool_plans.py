@@ -73,6 +73,7 @@ def plan(p: Problem, task: str) -> Windows:
         "V": lanes,
         "ROWS": rows,
         "CHANNELS": channels,
+        "WHOLE": large and whole_vectors,
         "ALIGNED": large and whole_vectors and not target.cpu and not p.padded,
         "PADDED": p.padded and not backward,
         "MAXIMUM": pool.maximum,

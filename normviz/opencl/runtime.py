@@ -75,7 +75,8 @@ class Runtime:
     def compile(self, launch: Launch) -> cl.Kernel:
         key = launch.file, launch.flags
         if key not in self.programs:
-            source = build.source(*key)
+            pocl = self.device.platform == "Portable Computing Language" and self.device.kind == "CPU"
+            source = build.source(launch.file, (*launch.flags, ("POCL", int(pocl))))
             if self.device.platform == "Oclgrind":  # it cannot run the notes that inlining leaves
                 source = source.replace("always_inline", "noinline")
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):

@@ -15,6 +15,7 @@ STREAM_GROUPS = 4  # per compute unit, where items only sum and need to hold not
 COLUMN_BYTES = 128  # that a work-group reads side by side, if it holds whole columns
 # A CPU item takes a chunk that stays in its cache between passes.
 CPU_LANES, CPU_CHUNK_CELLS, CPU_CHUNK_ROWS = 16, 32768, 128
+CPU_APPLY_ROWS = 16
 
 
 class Map(NamedTuple):
@@ -87,6 +88,7 @@ class Strips(NamedTuple):
     view: View
     lanes: int
     aligned: bool = False
+    whole: bool = False  # no leftover cells; aligned vectors never leave any
     team: int = 1
     teams: int = 1
     held: int = 0
@@ -151,6 +153,7 @@ class Strips(NamedTuple):
         own = {
             "V": self.lanes,
             "ALIGNED": self.aligned,
+"WHOLE": self.whole or self.aligned,
             "COLUMNS": self.view.columns,
             "ONE_RUN": self.view.runs == 1 and not self.view.columns and "STRICT" not in flags,
             "TEAM": self.team,
@@ -223,11 +226,14 @@ def with_summation(strips: Strips, load: Load, target: Target) -> Strips:
 
 def _cpu_plan(view: View, load: Load, target: Target) -> Strips:
     """A core runs a work-group's items one after another, so each group is a single item."""
-    lanes = CPU_LANES
+    strips, length = Strips(view, CPU_LANES), view.run or view.width
     if view.cells >= target.large:
-        lanes = min(lanes, power_below(view.run or view.width))
-    strips = Strips(view, lanes)
-    chunk = CPU_CHUNK_ROWS if view.columns else CPU_CHUNK_CELLS // CPU_LANES
+        lanes = min(CPU_LANES, power_below(length))
+        lanes = lanes // 2 if length % lanes == CPU_LANES // 2 else lanes
+        strips = Strips(view, lanes, whole=length % lanes == 0)
+    chunk = CPU_CHUNK_CELLS // strips.lanes
+    if view.columns:
+        chunk = CPU_CHUNK_ROWS if load.whole or load.sums_only else CPU_APPLY_ROWS
     if load.whole and strips.count >= 4 * target.units and strips.vectors <= 4 * chunk:
         return strips
     return strips._replace(chunk_vectors=chunk)
