@@ -173,7 +173,7 @@ def dead_filters() -> None:
         return
     controls, figure = ui.beside()
     with controls:
-        eps = ui.toggle("Add eps", "eps", True)
+        eps = ui.toggle("Put eps back", "eps")
         st.caption("The cells lie as the filters do above. The dead ones are outlined.")
     with figure:
         ui.show_board(filter_scales(resnet(), eps), "scales", "The scale of each filter")

@@ -64,6 +64,7 @@ def the_terms() -> None:
         st.caption("Layer norm of x = 2, 9, 4, 1, 8, 6, with a weight of 1. x̂ is x, normalised.")
     with figure:
         ui.show_board(three_terms(np.eye(6, dtype=np.float32)[cell]), "terms", "The terms of dx")
+        st.caption("The terms are differences between runs of the kernel, with roads switched off.")
     ui.formula(
         r"dx = \underbrace{r\,g}_{\text{direct}}"
         r" \underbrace{-\,r\,\text{mean}(g)}_{\text{via mean}}"

@@ -95,6 +95,7 @@ def whole_tokens() -> None:
         stage = ui.choice("Stage", "stage", STAGES, look="radio")
         s = ui.pick_tokens()
         token = pick_token(s, "token")
+        st.caption("Outliers go far beyond the colour bar. The line shows their true size.")
     with figure:
         ui.show(stage_map(s, stage), "map", "Every feature of every token")
         drawn, text = one_token(s, stage, token)
@@ -165,8 +166,8 @@ def rms_on_tokens() -> None:
     with figure:
         ui.show(drawn, "both", "One token's first features under each norm")
         st.markdown(
-            f"Over all {s.x.size:,} cells, the largest gap is **{number(gap, 2)}**. So a kernel "
-            "that mixes the two norms up can look almost right, until you add an offset."
+            f"Over all {s.x.size:,} cells, the largest gap is **{number(gap, 2)}**. To catch a "
+            "kernel that mixes the two norms up, test it with an offset."
         )
 
 

@@ -89,7 +89,10 @@ def a_photo() -> None:
     with controls:
         x = three_channels(ui.pick_photo("photo", "coffee"))
         layout = ui.choice("Layout", "photo-layout", LAYOUTS, look="radio")
-        st.caption("An address has its channel's colour. NC4HW4's spare lanes are grey.")
+        st.caption(
+            "Read memory like text, line by line. Each address has its channel's colour, and "
+            "NC4HW4's spare lanes are grey."
+        )
     with figure:
         ui.show_board(photo_strip(x, layout), "photo", "A photo's pixels and their addresses")
 
@@ -97,8 +100,8 @@ def a_photo() -> None:
 @page.step("Read it the wrong way")
 def wrong_layout() -> None:
     st.markdown(
-        "Nothing in memory says which layout it holds. Tell a kernel the wrong one and it runs "
-        "without complaint."
+        "Nothing in memory says which layout it holds. Tell instance norm the wrong one and it "
+        "runs without complaint."
     )
     if not SWAP.ask():
         return
@@ -110,7 +113,7 @@ def wrong_layout() -> None:
         told = ui.choice("The kernel is told", "told", two, "nhwc", look="buttons")
     with figure:
         ui.show_pictures(misread(x, stored, told), "misread", figures.PHOTO, height=230)
-        st.caption(
+        st.markdown(
             "The layouts agree, so instance norm gives each colour its own mean."
             if stored == told
             else "Here is the trap. The kernel writes each result to the address that it read, so "

@@ -60,19 +60,18 @@ def strip(layout: str, lines: int) -> str:
     ).ravel()
     per_c, per_h, per_w = where[1, 0, 0], where[0, 1, 0], where[0, 0, 1]
     for (c, h, w), address in np.ndenumerate(where):
-        apart = "side by side" if per_w == 1 else f"{per_w} apart"
         text = (
-            f"{COLOURS[c].capitalize()} is channel {c}. Row {h}, column {w} of it is at "
-            f"{c}×{per_c} + {h}×{per_h} + {w}×{per_w} = **address {address}**.\n"
-            f"This channel's cells lie {apart}. "
-            f"The kernel finds their mean: {number(mean[0, c])}."
+            f"A step in c, h or w moves {per_c}, {per_h} or {per_w} along memory, so x[{c}, {h}, "
+            f"{w}] is at {c}×{per_c} + {h}×{per_h} + {w}×{per_w} = **address {address}**.\n"
+            f"In any layout, the kernel gathers the six {COLOURS[c]} cells to find their mean: "
+            f"{number(mean[0, c])}."
         )
         pair = int(cells[c, h, w]), int(slots[address])
         board.point(list(pair), View(text, strong=list(pair), arrows=[pair]))
     for slot in slots[fills.ravel() == ""]:
         text = "**A spare lane.** NC4HW4 packs channels in fours, and this picture has three.\n"
         board.point(slot, View(text + "It holds 0, but is stored and read like any other.", slot))
-    board.start(cell=cells[1, 1, 1])
+    board.start(cell=cells[1, 1, 0])
     return board.json()
 
 
@@ -164,7 +163,7 @@ def vector_loads(width: int, lanes: int) -> str:
     loads = f"{count(whole // lanes, 'vector load')} and {count(width - whole, 'single load')}"
     text = f"**{loads}** make {number(sums[0])}. Press Play to watch.\n"
     text += f"The kernel's mean is {number(mean)}. {without}"
-    board.frame(View(text, [xs, ls[0]], ls[0], values=[(ls, sums)]))
+    board.frame(View(text, [xs, ls[0]], ls[0], hidden=ls[1:], values=[(ls, sums)]))
     board.start(frame=-1)
     return board.json()
 

@@ -57,7 +57,9 @@ def test_each_column_adds_up_to_the_kernels_gradient(name, rows):
     shown = [
         float(t.replace("−", "-")) for t in json.loads(gradients.column_sums(rows, name))["texts"]
     ]
-    assert np.reshape(shown[-4 * rows - 4 : -4], (rows, 4)).sum(0) == pytest.approx(shown[-4:], abs=0.03)
+    assert np.reshape(shown[-4 * rows - 4 : -4], (rows, 4)).sum(0) == pytest.approx(
+        shown[-4:], abs=0.03
+    )
 
 
 def test_the_last_two_terms_are_faint_for_noise(chapter):

@@ -22,7 +22,7 @@ STORED_LINKS = {
     "going-backward": "v=1&cell=5&ones=0&dy=stretch&missing=via+var&h=1e-06&parameter=dbias&rows=4"
     "&lean=0.0&keep=False&pool=average&stride=1&agree=0&code=max",
     "batch-norm-and-folding": "v=1&mode=inference&change=-10&warm-up=0&momentum=0.9&size=2"
-    "&statistic=var&activation=relu&fuse=False&gamma=0&each=True&dead=0&eps=False&filter=11"
+    "&statistic=var&activation=relu&fuse=False&gamma=0&each=True&dead=0&eps=True&filter=11"
     "&port=eps&code=training",
 }
 OWN_FILES = {

@@ -110,3 +110,11 @@ def test_only_one_pass_fails_the_hard_row_and_alike_on_both_backends(chapter, me
     out = op.forward(x, backend=backend)
     assert judge(op, {"x": x}, out).ok == (method != "one_pass")
     assert method != "one_pass" or out["var"] == -216
+
+
+@pytest.mark.parametrize(
+    ("method", "line"),
+    [("one_pass", "mean_square - "), ("welford", "r->M2"), ("two_pass", "deviations = add(")],
+)
+def test_the_listing_opens_on_the_version_that_ran(draw, opencl, method, line):
+    assert line in draw("when-variance-breaks", code=method).app.code[1].value
