@@ -197,7 +197,23 @@ async def hold_class(server: Server, sizes: list[int], seconds: int) -> list[Log
     for learner in learners:
         learner.cancel()
     await asyncio.gather(*learners, return_exceptions=True)
+    await rush(server.url, sizes[0])
     return logs
+
+
+async def rush(url: str, size: int) -> None:
+    """The worst moment of a lesson: everyone follows the instructor's link at once."""
+
+    async def follow(number: int) -> float:
+        async with visit(url, f"follower-{number}") as visitor:
+            await visitor.open("when-variance-breaks")
+            return time.perf_counter() - start
+
+    start = time.perf_counter()
+    times = await asyncio.gather(*map(follow, range(size)))
+    print(
+        f"{size} open a chapter at once: median {np.median(times):.1f} s, last {max(times):.1f} s"
+    )
 
 
 def report(size: int, log: Log, cores: float) -> None:
@@ -207,7 +223,7 @@ def report(size: int, log: Log, cores: float) -> None:
         times = np.array([seconds for seconds, _ in entries] or [np.nan])
         median, high, worst = np.percentile(times, [50, 95, 100]) * 1000
         print(
-            f"  {kind:8} {len(entries):5} reruns, median {median:.0f} ms, 95% within {high:.0f} ms, "
+            f"  {kind:8} {len(entries):5} reruns: median {median:.0f} ms, 95% by {high:.0f} ms, "
             f"worst {worst:.0f} ms; {np.mean(times <= 1):.1%} within 1 s"
         )
     fifths = ", ".join(f"{part.max(initial=0):.0f}" for part in np.array_split(log.megabytes, 5))

@@ -50,7 +50,8 @@ def command(
         "server.address": place.address,
         "server.allowedHosts": place.hosts,
         "server.maxUploadSize": classroom.upload_megabytes,
-        "server.maxWidgetStateSize": 1,  # megabytes in one message from a browser
+        "server.maxMessageSize": 32,  # megabytes, either way
+        "server.maxWidgetStateSize": 1,
     }
     server.serve(
         port,

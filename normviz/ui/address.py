@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from normviz.ui import host
 from normviz.ui.text import plain
 
 VERSION = "1"  # of the links. Add controls freely, but never rename a key or a value.
@@ -43,8 +42,6 @@ def arrive(page: str) -> None:
         return
     new = st.session_state["visit"] = Visit(page, dict(link), written=link)
     assert new.link is not None
-    for name in host.current.own_parameters:
-        new.link.pop(name, None)
     if (version := new.link.pop("v", VERSION)) != VERSION:
         new.link, new.refused = {}, [f"v={version}"]
 

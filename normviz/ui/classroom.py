@@ -40,12 +40,10 @@ class Classroom(SharedHost):
     def on_page(self, page: Page) -> None:
         st.container(key="dressing-class").html(_dressing(), unsafe_allow_javascript=True)
 
-    def on_vote(self, question: Question, option: int) -> None:
-        if self.limited() and option is not None:
-            self.room.vote(seat(), question, option)
-
     def reveals(self, question: Question, option: int | None) -> bool:
         room, voted = self.room, option is not None
+        if option is not None and self.limited():  # on every run, so a restart finds it again
+            room.vote(seat(), question, option)
         if question.id in room.revealed:
             show_tally(room, question)
             return True

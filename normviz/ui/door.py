@@ -101,9 +101,15 @@ class Door:
 
 
 def _uploads() -> list[tuple[str, int]]:
-    manager: Any = Runtime.instance()._uploaded_file_mgr
+    """Each file's session and size. When room is short, those whose tab has gone are dropped."""
+    runtime = Runtime.instance()
+    manager: Any = runtime._uploaded_file_mgr
     sessions = list(manager.file_storage.items())
-    return [(who, len(file.data)) for who, files in sessions for file in list(files.values())]
+    held = [(who, len(file.data)) for who, files in sessions for file in list(files.values())]
+    if sum(size for _, size in held) > ROOM_MEGABYTES * 2**20 / 2:
+        for who in {who for who, _ in held if not runtime.is_active_session(who)}:
+            manager.remove_session_files(who)
+    return [(who, size) for who, size in held if who in manager.file_storage]
 
 
 def _seating(send: Send) -> Send:

@@ -13,7 +13,6 @@ class Host:
 
     upload_megabytes = 200
     most_cells = 2**23  # in one array on a page
-    own_parameters: tuple[str, ...] = ()  # of the address, which no control will claim
 
     def limited(self) -> bool:
         """Is this visitor one of many? Then offer only what takes a second or two."""
@@ -29,12 +28,6 @@ class Host:
 
     def on_page(self, page: "Page") -> None:
         """A page is about to be drawn in full."""
-
-    def on_step(self, page: "Page", number: int, parameters: dict[str, str]) -> None:
-        """A step was drawn, and the address now holds `parameters`."""
-
-    def on_vote(self, question: "Question", option: int) -> None:
-        """The visitor chose an option. An answer that came with a link is no vote."""
 
     def reveals(self, question: "Question", option: int | None) -> bool:
         """May the answer be shown? This is called just below the question, and may draw there."""

@@ -89,4 +89,4 @@ def _draw_step(page: Page, index: int, number: int) -> None:
         # The other steps still work, and the visitor sees no traceback or path.
         logging.getLogger("normviz").exception("%s, step %d", page.title, number)
         st.container(key=f"fault-{index}").error(FAULT)
-    host.current.on_step(page, number, address.write())
+    address.write()

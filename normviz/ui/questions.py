@@ -1,7 +1,6 @@
 """Predict, then see. Questions are declared apart from steps, so a workshop can list them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import streamlit as st
 
@@ -26,13 +25,9 @@ class Question:
         """Draw the question. True once the answer is out, and with it whatever gives it away."""
         numbers = range(len(self.options))
 
-        def vote(name: str) -> None:
-            host.current.on_vote(self, st.session_state[name])
-
         def draw(name: str) -> int | None:
-            same: dict[str, Any] = {"key": name, "on_change": vote, "args": (name,)}
             label = f"**Predict.** {self.prompt}"
-            return st.radio(label, numbers, None, self.options.__getitem__, **same)
+            return st.radio(label, numbers, None, self.options.__getitem__, key=name)
 
         with st.container(border=True, key=f"question-{self.key}"):
             option = bind(self.key, None, lambda text: numbers.index(int(text)), draw)

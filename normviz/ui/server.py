@@ -67,7 +67,7 @@ async def lifespan(app: Any) -> AsyncIterator[None]:
     """The start of `streamlit run app.py`."""
     threading.Thread(target=_warm_up, daemon=True).start()
     names = set(st.get_option("server.allowedHosts"))
-    if not names or names - LOOPBACK:
+    if not names or {*names, st.get_option("server.address")} - LOOPBACK:
         from normviz.ui.sharing import SharedHost
 
         host.current = SharedHost()  # it was set up for others to reach

@@ -1,21 +1,27 @@
 """A sample, or the visitor's own file. An upload lives in that visitor's session and no other."""
 
+import io
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import streamlit as st
+from PIL import Image, ImageOps
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from normviz import files, samples
 from normviz.errors import InputError
 from normviz.geometry.storage import Array, Arrays, float_array
 from normviz.ops.base import check_shape
-from normviz.ui import host
-from normviz.ui.cache import cached
+from normviz.ui import camera, host
+from normviz.ui.cache import cached, remembered
 from normviz.ui.controls import choice
 
 OWN = "own"
 photo, sentence = cached(samples.photo), cached(samples.distilgpt2)
+LONGEST_SIDE = 512  # of a picture on a page: four channels of it still fit a workshop's limit
 MOST_ROWS, MOST_FEATURES = 64, 16_384
 
 
@@ -25,9 +31,45 @@ def upload(label: str, key: str, **options: Any) -> Any:
     return st.file_uploader(label, key=f"upload-{key}", max_upload_size=most, **options)
 
 
-def read_upload(file: UploadedFile, **options: Any) -> Arrays:
-    """The arrays in an upload, within the host's limits. Options go to `files.read`."""
-    return files.read(file.getvalue(), file.name, limits=limits(), **options)
+def read_upload(file: UploadedFile, hints: files.Hints = files.Hints()) -> Arrays:
+    """The arrays in an upload, within the host's limits."""
+    read = partial(files.read, file.getvalue(), file.name, hints=hints, limits=limits())
+    return remembered((file.file_id, hints), read)  # the id is random: nobody else can name it
+
+
+def read_to_show(file: UploadedFile) -> Arrays:
+    """The same, but a large picture is made smaller, and says so."""
+    if not files.is_picture(file.name):
+        return read_upload(file)
+    arrays, note = remembered(file.file_id, partial(_reduced, file.getvalue(), file.name))
+    if note:
+        st.caption(note)
+    return arrays
+
+
+def _reduced(data: bytes, name: str) -> tuple[Arrays, str]:
+    most = limits()
+    roomy = replace(most, cells=8 * most.cells, unpacked_bytes=32 * most.cells)
+    draft = _draft(data)
+    ((stem, x),) = files.read(draft or data, name, limits=roomy).items()
+    _, C, H, W = x.shape
+    dy, dx = (min(-(-max(H, W) // LONGEST_SIDE), n) for n in (H, W))
+    blocks = x[..., : H - H % dy, : W - W % dx].reshape(1, C, H // dy, dy, W // dx, dx)
+    note = f"The picture was reduced to {H // dy} × {W // dx}." if draft or dy * dx > 1 else ""
+    return {stem: blocks.mean((3, 5))}, note
+
+
+def _draft(data: bytes) -> bytes | None:
+    """A camera's JPEG, decoded at a fraction of its size: in full it would take 150 MB."""
+    # Whatever is wrong with the file, `files.read` will say so.
+    with suppress(OSError, ValueError, Image.DecompressionBombError):
+        picture = Image.open(io.BytesIO(data), formats=["JPEG"])
+        if (longest := max(picture.size)) >= LONGEST_SIDE * 2:
+            width, height = (max(n * LONGEST_SIDE // longest, 1) for n in picture.size)
+            picture.draft(None, (width, height))
+            ImageOps.exif_transpose(picture).save(small := io.BytesIO(), "TIFF")
+            return small.getvalue()
+    return None
 
 
 def limits() -> files.Limits:
@@ -46,6 +88,11 @@ def pick_photo(key: str = "photo", default: str = "cat", label: str = "Photo") -
     if file is None:
         st.caption(f"Showing the {default} until you choose a file.")
         return photo(default)
+    if (
+        small := camera.shrunk(np.frombuffer(file.getvalue(), np.uint8), limits().cells)
+    ) is not None:
+        st.caption(f"Shrunk to {small.shape[3]} × {small.shape[2]} pixels, to fit a page.")
+        return small
     arrays = read_upload(file)
     x = float_array(file.name, arrays.get("x", next(iter(arrays.values()))))
     if not 2 <= x.ndim <= 4 or not x.size:

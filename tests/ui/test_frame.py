@@ -47,16 +47,14 @@ def test_a_host_sees_votes_and_holds_the_answer_back(draw, monkeypatch):
     votes = []
 
     class Class(host.Host):
-        def on_vote(self, question, option):
-            votes.append((question.key, option))
-
         def reveals(self, question, option):
+            votes.append((question.key, option))
             return False
 
     monkeypatch.setattr(host, "current", Class())
     app = draw("who-shares-a-mean", neighbour=2).app
     app.radio(key="who-shares-a-mean--neighbour").set_value(0).run()
-    assert votes == [("neighbour", 0)] and not app.success
+    assert votes == [("neighbour", 2), ("neighbour", 0)] and not app.success
 
 
 def test_a_fault_in_one_step_shows_no_detail_and_spares_the_others(draw, chapter, monkeypatch):
