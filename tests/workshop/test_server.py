@@ -10,7 +10,6 @@ from contextlib import AsyncExitStack
 import pytest
 import requests
 from click.testing import CliRunner
-from scripts import class_load
 from streamlit.proto.WidgetStates_pb2 import WidgetState
 from websockets.exceptions import InvalidStatus
 
@@ -21,6 +20,7 @@ from normviz.ui import host, owner
 from normviz.ui.door import shareable
 from normviz.workshop.rehearsal import try_controls
 from normviz.workshop.visitor import visit
+from scripts import class_load
 from tests.browser.driver import Server
 
 WORKSHOP = [sys.executable, "-m", "normviz", "workshop", "--address", "127.0.0.1", "--skip-checks"]

@@ -1,0 +1,19 @@
+# A workshop that stays up. See "Hosting it for good" in docs/workshop.md.
+FROM python:3.12-slim
+
+# PoCL links each kernel with the system's linker. Oclgrind finds races in the Lab.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev oclgrind \
+    && rm -rf /var/lib/apt/lists/*
+COPY . /src
+RUN pip install --no-cache-dir /src && useradd --create-home normviz
+
+USER normviz
+WORKDIR /home/normviz
+# What this compiles stays in the image.
+RUN normviz doctor
+
+ENV PYTHONUNBUFFERED=1
+EXPOSE 8501
+ENTRYPOINT ["normviz", "workshop", "--address", "0.0.0.0", "--port", "8501", "--open-answers"]
+CMD ["--url", "http://localhost:8501"]
