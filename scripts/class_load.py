@@ -117,7 +117,7 @@ def own_picture(number: int) -> tuple[bytes, list[float]]:
 
 def shown_means(visitor: Visitor) -> list[float]:
     table = next(m.body for m in visitor.all("markdown") if "| **Before** |" in m.body)
-    return [float(mean) for mean in re.findall(r"([\d.]+) ±", table.partition("**Before**")[2])[:3]]
+    return [float(mean) for mean in re.findall(r"([\d.]+)\s±", table.partition("**Before**")[2])[:3]]
 
 
 class Learner:

@@ -15,7 +15,7 @@ from normviz import files, samples
 from normviz.errors import InputError
 from normviz.geometry.storage import Array, Arrays, float_array
 from normviz.ops.base import check_shape
-from normviz.ui import camera, host
+from normviz.ui import host
 from normviz.ui.cache import cached, remembered
 from normviz.ui.controls import choice
 
@@ -88,12 +88,7 @@ def pick_photo(key: str = "photo", default: str = "cat", label: str = "Photo") -
     if file is None:
         st.caption(f"Showing the {default} until you choose a file.")
         return photo(default)
-    if (
-        small := camera.shrunk(np.frombuffer(file.getvalue(), np.uint8), limits().cells)
-    ) is not None:
-        st.caption(f"Shrunk to {small.shape[3]} × {small.shape[2]} pixels, to fit a page.")
-        return small
-    arrays = read_upload(file)
+    arrays = read_to_show(file)
     x = float_array(file.name, arrays.get("x", next(iter(arrays.values()))))
     if not 2 <= x.ndim <= 4 or not x.size:
         raise InputError(f"{file.name} has shape {x.shape}; it must be (H, W) or (C, H, W)")
