@@ -131,7 +131,7 @@ def tree() -> None:
         items = ui.choice("Items in the group", "items", [8, 16], 16, look="buttons")
         st.caption(
             "Sequential folds the upper half onto the lower. Interleaved pairs neighbours. "
-            "Pale slots are still in memory, but nobody will read them again."
+            "Faded slots are still in memory, but nobody will read them again."
         )
         ui.formula(r"\text{steps} = \log_2 \text{items}")
     with figure:
@@ -144,7 +144,7 @@ def four_ways() -> None:
     st.markdown(
         "A real work-group has hundreds of items. Arm's instance norm leaves a whole set to one "
         "item. Bender's has 32 items gather from 256, and one item finish. Textbooks use a tree. "
-        "All do as many additions, and differ in how many must wait for each other."
+        "All make 255 additions, and differ in how many must wait for each other."
     )
     controls, figure = ui.beside()
     with controls:
@@ -213,7 +213,8 @@ def last_bits() -> None:
             ui.show_board(board, "lopsided", "A tree adds two large numbers and two ones", 1600)
     st.markdown(
         "On real data the effect is small, but it is there. Here is the mean of a photo's first "
-        "channel, found in each order. The digits that are wrong are marked."
+        "channel, found in each order. The wrong digits are marked. One item tends to do "
+        "worst: it keeps adding small numbers to one large sum."
     )
     controls, figure = ui.beside()
     with controls:
@@ -251,7 +252,7 @@ def marked(value: float, exact: float) -> str:
 def the_code() -> None:
     st.markdown(
         "Told how to add, numba's loop plays out the same order as the work-group. The verdict "
-        "allows for the rounding that any order may cause, and for no more."
+        "allows for the rounding that any order may cause."
     )
     op = adding(ui.choice("Who adds what", "code", WAYS, "sequential", look="buttons"), 256)
     pair = ui.both(op, x=ui.uploads.photo("cat")[0, 0].ravel())
@@ -268,5 +269,5 @@ def summary() -> None:
         "A barrier must stand between writing a slot and another item reading it.",
         "A tree joins 256 sums in 8 steps, though most items are idle in most of them.",
         "A CPU does the same with a few threads and long runs of cells.",
-        "**Two correct kernels rarely give the same bits.** Compare them with a tolerance.",
+        "**Two correct kernels need not give the same bits.** Compare them with a tolerance.",
     )

@@ -24,13 +24,16 @@ NEEDED: dict[str, dict[str, Any]] = {
     "max_pool": {"kernel": 2},
     "avg_pool": {"kernel": 2},
 }
+THUMBNAIL = ui.cached(figures.thumbnail)
 FORWARD_ONLY = ("clamp", "src_scale", "dst_scale", "out_dtype", "border")
 
 
 @page.step()
 def playground() -> None:
-    top = st.columns([1, 1, 1.5, 1.2], vertical_alignment="bottom")
+    top = st.columns([1, 1, 1.5, 1.2])
     controls, results = st.columns([1, 3.7], gap="medium")
+    if ui.narrow():  # or the results would be two screens down
+        controls = controls.expander("Input and parameters", st.query_params.get("input") == "own")
     with top[0]:
         kind = OPS[ui.choice("Op", "op", {name: op.title for name, op in OPS.items()}, look="menu")]
     with top[1]:
@@ -56,8 +59,8 @@ def playground() -> None:
             preset == "arm_instance_unfixed",
             help="Two spare cells follow each row of x in memory",
         )
-    if sample.photo is not None:
-        thumbnail.image(ui.cached(figures.thumbnail)(as_photo(sample.photo)), width="stretch")
+    if sample.photo is not None and not ui.narrow():
+        thumbnail.image(THUMBNAIL(as_photo(sample.photo)), width="stretch")
     arrays, added = tensors.complete(op, sample.arrays, affine, backward)
     with results:
         pair = ui.both(op, **tensors.stored(op, arrays, dtype, padded))
@@ -94,14 +97,15 @@ def show_results(pair: ui.Both, backward: bool) -> None:
 
     with pictures:
         outputs = {f"{name} {result}": one(r.outputs[result]) for name, r in pair.runs.items()}
-        ui.show_pictures({f"Input {given}": one(inputs[given])} | outputs, "planes", height=235)
+        panels = {f"Input {given}": one(inputs[given])} | outputs
+        ui.show_pictures(panels, "planes", one_scale(list(panels.values())), height=235)
     ui.show_verdict(pair)
-    views = {"errors": "Errors", "statistics": "Statistics"}
+    views = {"statistics": "Statistics", "errors": "Errors"}
     if isinstance(op, PoolOp) and not backward:
         views = {"window": "Window"} | views
     if isinstance(op, NormOp) and not backward and not op.stored_stats:
         views["stages"] = "Stages of the sum"
-    views |= {"times": "Times", "source": "Source"}
+    views["source"] = "Source"
     match ui.choice("Look closer", "view", views, look="buttons"):
         case "errors":
             details.errors(pair, result, one)
@@ -111,10 +115,21 @@ def show_results(pair: ui.Both, backward: bool) -> None:
             details.window(pair.numba, plane)
         case "stages":
             details.stages(pair.numba)
-        case "times":
-            details.times(pair)
         case "source":
             ui.show_sources(pair)
+    details.times(pair)
+
+
+def one_scale(planes: list[Array]) -> figures.Scale:
+    """Grey if nothing is negative, like a photo. A few outliers may not wash out all the rest."""
+    low, high = figures.palette.extent(*planes)
+    if low >= 0:
+        return figures.grey(*planes)
+    some = (p.ravel()[:: p.size // 5000 + 1].astype(np.float64) for p in planes)
+    usual = max(float(np.percentile(abs(np.nan_to_num(cells)), 99)) for cells in some)
+    if max(-low, high) > 8 * usual > 0:
+        return figures.signed(limit=2 * usual, label="and beyond")
+    return figures.signed(limit=max(-low, high))
 
 
 def pick_plane(pair: ui.Both, result: str) -> int:

@@ -226,7 +226,8 @@ def on_a_photo() -> None:
     st.markdown(
         "A photo has three channels: red, green and blue. Instance norm gives each its own mean "
         "and spread, so the three histograms land on top of each other and the photo loses its "
-        "colour cast. Layer norm moves all three together, and the cast stays."
+        "colour cast. Layer norm moves all three together, and the cast stays. A screen shows "
+        "only 0 to 1, so the result is stretched to fit."
     )
     controls, figure = ui.beside()
     with controls:
@@ -235,7 +236,7 @@ def on_a_photo() -> None:
         y = ui.run(NORMS[ui.choice("Norm", "photo-norm", titles, look="radio")], x=x).outputs["y"]
     with figure:
         ui.show_pictures(
-            {"Before": as_photo(x), "After, stretched to fit the screen": as_photo(y, True)},
+            {"Before": as_photo(x), "After, stretched": as_photo(y, True)},
             "photo",
             figures.PHOTO,
         )
@@ -294,5 +295,5 @@ def summary() -> None:
         "Batch norm's sets reach across images. Layer, group and instance norm stay within one.",
         "RMSNorm is layer norm without subtracting the mean.",
         "Changing one cell moves the outputs of its whole set, and no others.",
-        "So a kernel must add up a whole set before it can write any of it. How is next.",
+        "So a kernel must add up a whole set before it writes any of it: see the next chapter.",
     )

@@ -53,12 +53,14 @@ ELAPSED = """async (calm) => {
 
 def change(app: App, control: Locator) -> str:
     """Move a control to another value, and say what kind it was."""
+    control.scroll_into_view_if_needed()
+    app.page.wait_for_timeout(50)  # scrolling closes a menu
     if (thumb := control.get_by_role("slider")).count():
         last = thumb.evaluate("t => t.value === t.max")
         app.act(lambda: thumb.press("ArrowLeft" if last else "ArrowRight"))
         return "slider"
     if (box := control.get_by_role("combobox")).count():
-        box.click()
+        box.press("ArrowDown")
         app.page.get_by_role("option").first.wait_for()
         others = app.page.locator('[role=option][aria-selected="false"]')
         if not others.count():

@@ -68,13 +68,19 @@ def pictures(
         x, y = _axes(values, n, axes[0], "" if p % across else axes[1])
         if shapes[p + across : p + across + 1] == [values.shape]:  # the panel below labels both
             x |= axis(showticklabels=False)
-        layout[f"xaxis{n}"] = x | {"domain": span(p % across, across, 0.03)}
+        layout[f"xaxis{n}"] = x | {"domain": span(p % across, across, 0.045)}
         layout[f"yaxis{n}"] = y | {"domain": span(rows - 1 - p // across, rows, 0.28 / rows)}
         layout[f"yaxis{n}"]["showticklabels"] &= p % across == 0
         note = f" · <b>{count(int(bad.sum()), 'bad cell')}</b>" if bad.any() else ""
         layout["annotations"].append(heading(p, title + note))
-    if any(values.ndim == 2 for values in panels.values()) and scale != palette.PHOTO:
+    planes = any(values.ndim == 2 for values in panels.values())
+    if bar := planes and scale != palette.PHOTO:
         traces.append(_colour_bar(scale))
+    # Fixed margins: to find its own, plotly draws everything several times.
+    margin = {"l": 56, "r": 4 + bar * (84 if scale.label else 64), "t": 28, "b": 50}
+    layout["margin"] = (margin if planes else {"l": 0, "r": 0, "t": 28, "b": 18}) | {
+        "autoexpand": False
+    }
     return figure(traces, **layout)
 
 
@@ -98,6 +104,8 @@ def _traces(values: Array, scale: Scale, bad: Array) -> list[Spec]:
         levels[blocks(bad, MOST)[0].any(-1)] = palette.LEVELS
     source = _encode(levels, scale)
     traces: list[Spec] = [{"type": "image", "source": source, "hoverinfo": "skip"} | place]
+    if max(H, W) > 200 and min(H, W) > 64:  # likely drawn smaller than it is: drop no pixel
+        traces[0]["zsmooth"] = "fast"
     if values.ndim == 2 and values.size <= HOVER_CELLS:
         hover = "[%{y}, %{x}] = %{z:.6~g}<extra></extra>"
         unseen = {"opacity": 0, "showscale": False}
@@ -143,11 +151,11 @@ def _axes(values: Array, n: str, x_title: str, y_title: str) -> tuple[Spec, Spec
     H, W = values.shape[-2:]
     plane = values.ndim == 2  # a colour picture explains itself
     plain = {"showgrid": False, "zeroline": False, "showticklabels": plane, "constrain": "domain"}
-    plain |= {"ticks": "", "showline": False}
+    plain |= {"ticks": "", "showline": False, "automargin": False}
     x = axis(x_title * plane, anchor=f"y{n}", range=[-0.5, W - 0.5], **plain)
     y = axis(y_title * plane, anchor=f"x{n}", range=[H - 0.5, -0.5], **plain)
     for spec, length in ((x, W), (y, H)):
-        spec |= {"dtick": 1} if length <= 6 else {"nticks": 6}
+        spec |= {"dtick": 1} if length <= 6 else {"nticks": 5}
     square = 1 / 3 <= H / W <= 3
     return x, y | {"scaleanchor": f"x{n}" if square else False, "constraintoward": "top"}
 

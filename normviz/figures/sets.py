@@ -44,6 +44,6 @@ def moments_table(tensors: Mapping[str, Array], names: Sequence[str]) -> str:
     for title, channels in tensors.items():
         each = zip(*channel_moments(channels[: len(names)]), strict=True)
         # What is left of a mean of 0 is rounding, and would only distract.
-        cells = (f"{number(0 if abs(m) < s / 1e3 else m)} ± {number(s)}" for m, s in each)
+        cells = (f"{number(0 if abs(m) < s / 1e3 else m)}\u00a0±\u00a0{number(s)}" for m, s in each)
         rows.append(f"| **{title}** | {' | '.join(cells)} |")
     return "\n".join(rows)

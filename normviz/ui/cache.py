@@ -28,15 +28,19 @@ def cached(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def lookup(*args: P.args, **kwargs: P.kwargs) -> T:
         key = function, _key(args), _key(kwargs)
-        with _lock:
-            if key in _entries:
-                _entries.move_to_end(key)
-                return _entries[key][0]  # type: ignore[no-any-return]
-        result = function(*args, **kwargs)
-        _keep(key, result)
-        return result
+        return remembered(key, lambda: function(*args, **kwargs))
 
     return lookup
+
+
+def remembered(key: Hashable, make: Callable[[], T]) -> T:
+    with _lock:
+        if key in _entries:
+            _entries.move_to_end(key)
+            return _entries[key][0]  # type: ignore[no-any-return]
+    result = make()
+    _keep(key, result)
+    return result
 
 
 def held() -> int:

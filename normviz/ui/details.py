@@ -130,6 +130,7 @@ def stages(ran: Run) -> None:
 
 
 def times(pair: Both) -> None:
+    st.subheader("Times", anchor=False)
     show_times(pair)
     plans = "  \n".join(f"**{name}:** {plain(r.record.plan)}" for name, r in pair.runs.items())
     st.caption(

@@ -1,6 +1,6 @@
 // Three things that only the browser can do for every page.
-if (!window.normviz) {
-  window.normviz = true;
+if (!window.normvizIsDressed) {
+  window.normvizIsDressed = true;
   const kept = () => new URLSearchParams(location.hash.slice(1));
 
   // 1. A changed control rewrites the address. That is no new place to go Back to.

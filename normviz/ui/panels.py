@@ -56,7 +56,8 @@ def show_sources(pair: Both, height: int = 420, *, inner: Sequence[str] = ()) ->
             titles = {key: title for key, (title, _) in offered.items()}
             key = f"{name.lower()}-file{address.visit().step}"
             text = offered[choice(f"**{name}**", key, titles, look="menu")][1]
-            st.code(text, "python" if name == "numba" else "c", height=height, wrap_lines=True)
+            language = "python" if name == "numba" else "c"
+            st.code(text, language, height=height, wrap_lines=not narrow())
             st.caption(plain(run.record.plan))
 
 

@@ -82,7 +82,7 @@ def _uploaded(op: Op) -> Sample:
     if file is None:
         raise InputError("Choose a file. It is read in memory, and no other visitor can see it.")
     try:
-        arrays = uploads.read_upload(file)
+        arrays = uploads.read_to_show(file)
     except files.NeedsHint as error:
         raise InputError(f"{error}. The Verify page can ask for that; or save it as .npy") from None
     if files.is_picture(file.name):

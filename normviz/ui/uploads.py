@@ -20,6 +20,7 @@ from normviz.ui.cache import cached, remembered
 from normviz.ui.controls import choice
 
 OWN = "own"
+NO_HINTS = files.Hints()
 photo, sentence = cached(samples.photo), cached(samples.distilgpt2)
 LONGEST_SIDE = 512  # of a picture on a page: four channels of it still fit a workshop's limit
 MOST_ROWS, MOST_FEATURES = 64, 16_384
@@ -31,7 +32,7 @@ def upload(label: str, key: str, **options: Any) -> Any:
     return st.file_uploader(label, key=f"upload-{key}", max_upload_size=most, **options)
 
 
-def read_upload(file: UploadedFile, hints: files.Hints = files.Hints()) -> Arrays:
+def read_upload(file: UploadedFile, hints: files.Hints = NO_HINTS) -> Arrays:
     """The arrays in an upload, within the host's limits."""
     read = partial(files.read, file.getvalue(), file.name, hints=hints, limits=limits())
     return remembered((file.file_id, hints), read)  # the id is random: nobody else can name it

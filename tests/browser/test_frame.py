@@ -55,5 +55,9 @@ def test_an_upload_is_run_kept_private_and_named_as_text(app, visit, server, tmp
 
     other = visit(server).open("playground", **app.parameters)
     assert "Choose a file" in other.text() and "case.npz" not in other.text()
+    exif = Image.Exif()
+    exif[0x0112] = 6  # a phone held upright
+    Image.new("RGB", (4000, 3000), "teal").save(tmp_path / "camera.jpg", exif=exif)
+    assert "float32[1, 3, 500, 375]" in app.upload("tensor", tmp_path / "camera.jpg").text()
     (tmp_path / "torn.png").write_bytes(b"\x89PNG")
     assert "torn.png:" in other.upload("tensor", tmp_path / "torn.png").text()

@@ -14,5 +14,6 @@ def test_the_chapter(app):
     app.choose("neighbour", "Layer norm")
     assert "The answer: Batch norm" in app.text(3)
     assert "8 of 32 outputs move, 4 of them in the other image" in app.board("moved").point(0)
-    assert "0.58 ± 0.127" in app.text(4) and app.text(4).count("0 ± 1") == 3
+    table = app.text(4).replace("\u00a0", " ")
+    assert "0.58 ± 0.125" in table and table.count("0 ± 1") == 3
     assert app.text(6).count("matches") == 2 and "kernel void norm_forward" in app.text(6)

@@ -84,9 +84,12 @@ def test_the_order_decides_the_lopsided_sum(chapter, backend):
 
 def test_numba_adds_in_the_work_groups_order(chapter, opencl):
     page, x = chapter("inside_a_work_group"), samples.photo()[0, 0].ravel()
+    errors = {}
     for way in page.WAYS:
         op = page.adding(way, 256)
         assert op.forward(x)["mean"] == op.forward(x, backend="opencl")["mean"]
+        errors[way] = abs(op.forward(x)["mean"] - x.mean(dtype=float))
+    assert max(errors, key=errors.get) == "serial"
 
 
 def test_the_corner_of_a_plane_of_ones():

@@ -14,9 +14,9 @@ def matches(page):
 @pytest.mark.parametrize("op", OPS)
 def test_every_op_matches_forward_and_backward(draw, op):
     assert matches(draw("playground", op=op))
-    assert matches(draw("playground", op=op, view="statistics"))
+    assert matches(draw("playground", op=op, view="errors"))
     if op != "fold_batch_norm":
-        page = draw("playground", op=op, **SMALL, **{"pass": "backward"}, view="errors")
+        page = draw("playground", op=op, **SMALL, **{"pass": "backward"})
         assert matches(page) and "dx is" in page.text
 
 
@@ -65,7 +65,7 @@ def test_the_window_of_a_pool_of_any_rank(draw, controls, says):
 
 
 def test_times_name_the_device_and_its_kind(draw, opencl):
-    text = draw("playground", view="times").text
+    text = draw("playground").text
     assert "| Compile | Copy in | Kernel | Copy out |" in text
     assert f"| **OpenCL** | {opencl.name} ({opencl.kind}) |" in text
 
