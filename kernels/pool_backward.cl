@@ -35,21 +35,21 @@ INLINE Last last_window(Axis a, int i, int i_is_multiple_of, ints more) {
 #define TAP(a, last, k) tap_at(a, last.o - k + last.further, last.into + k * a.stride)
 
 INLINE sums gather(global const cell *dy, global const winner *winners,
-                   idx cells, Pool g, Place at, int row) {
+                   bool room, Pool g, Place at, int row) {
     Last d = last_window(g.d, at.d, 1, 0), h = last_window(g.h, at.h, ROWS, row);
     Last w = last_window(g.w, at.w, !CHANNELS && g.C == 1 ? V : 1, lane_steps(at, g));
     Rows dense = {0};
     sums sum = 0;
     EACH_WINDOW(kd, d) EACH_WINDOW(kh, h) {
         ints td = TAP(g.d, d, kd), th = TAP(g.h, h, kh);
-        idx start = row_start(at.plane, d.o - kd, h.o - kh, g.d.out, g.h.out, g.w.out, g.C);
+        idx start = OUTPUT_ROW(at.plane, d.o - kd, h.o - kh);
         sums row_sum = 0;
         EACH_WINDOW(kw, w) {
             ints tw = TAP(g.w, w, kw);
             Wanted wanted = {start, g.w.out, w.o - kw, w.further, lane_channels(at, g), at.n};
-            sums share = CONVERT(ACC, widen(fetch_cells(dy, dense, cells, g.C, wanted)));
+            sums share = CONVERT(ACC, widen(fetch_cells(dy, dense, room, g.C, wanted)));
 #if MAXIMUM
-            ints won = CONVERT(int, fetch_winners(winners, dense, cells, g.C, wanted));
+            ints won = CONVERT(int, fetch_winners(winners, dense, room, g.C, wanted));
             ints mine = tw >= 0 ? (td * g.h.taps + th) * g.w.taps + tw : (ints)-2;
             row_sum = WHERE(ACC, won == mine, row_sum + share, row_sum);
 #else
@@ -69,12 +69,16 @@ kernel void pool_backward(Pool g, Items items, global const cell *restrict dy, i
     BUILD_IN(g, items);
     Place at = my_place(items, g, g.w.size);
     if (at.plane >= items.planes) return;
-    dy += row_start(items.first_plane, 0, 0, g.d.out, g.h.out, g.w.out, g.C);
+    dy += OUTPUT_ROW(items.first_plane, 0, 0);
     sums gathered[ROWS];
-    UNROLL for (int row = 0; row < ROWS; row++) gathered[row] = gather(dy, winners, cells, g, at, row);
-    UNROLL for (int row = 0; row < ROWS; row++) {
-        idx plane = items.first_plane + at.plane;
-        idx i = row_start(plane, at.d, at.h + row, g.d.size, g.h.size, g.w.size, g.C) + at.along;
+    int od = (at.d + g.d.before) / g.d.stride, oh = (at.h + g.h.before) / g.h.stride;
+    idx first = OUTPUT_ROW(at.plane, od - overlaps(g.d), oh - overlaps(g.h));
+    if (has_room(first, OUTPUT_ROW(at.plane, od, oh + ROWS), cells, g, g.w.out))
+        EACH_ROW(row) gathered[row] = gather(dy, winners, true, g, at, row);
+    else
+        EACH_ROW(row) gathered[row] = gather(dy, winners, false, g, at, row);
+    EACH_ROW(row) {
+        idx i = INPUT_ROW(items.first_plane + at.plane, at.d, at.h + row) + at.along;
         if (at.h + row < g.h.size) write_results(dx + i, at.n, narrow(CONVERT(REAL, gathered[row])));
     }
 }

@@ -20,13 +20,13 @@ INLINE void take_in(Pooled *so_far, sums v, ints tap, bool first) {
 
 // One row of the window. Pooling rows first keeps a large sum accurate, and lets windows
 // that lie below one another share the work.
-INLINE Pooled pool_row(global const cell *x, Rows rows, idx cells, Pool g, Place at, idx row, ints first_tap) {
+INLINE Pooled pool_row(global const cell *x, Rows rows, bool room, Pool g, Place at, idx row, ints first_tap) {
     Pooled pooled = {NOTHING, first_tap};
     ints steps = lane_steps(at, g) * g.w.stride;
     EACH_TAP(tw, w) {
         int w = at.w * g.w.stride - g.w.before + tw * g.w.dilation;
         Wanted wanted = {row, g.w.size, w, steps, lane_channels(at, g), at.n};
-        sums v = CONVERT(ACC, widen(fetch_cells(x, rows, cells, g.C, wanted)));
+        sums v = CONVERT(ACC, widen(fetch_cells(x, rows, room, g.C, wanted)));
         if (!g.clamp_edges) v = WHERE(ACC, CONVERT(uint, w + steps) < g.w.size, v, NOTHING);
         take_in(&pooled, v, tw, tw == 0);
     }
@@ -38,7 +38,7 @@ INLINE Taps candidates(Axis a, ints o, Pool g) {
     return g.clamp_edges ? (Taps){0, a.taps} : taps_within(a, o, 0, a.size);
 }
 
-INLINE Pooled pool_window(global const cell *x, Rows rows, idx cells, Pool g, Place at, int row) {
+INLINE Pooled pool_window(global const cell *x, Rows rows, bool room, Pool g, Place at, int row) {
     Taps in_d = candidates(g.d, at.d, g), in_h = candidates(g.h, at.h + row, g);
     Taps in_w = candidates(g.w, at.w + lane_steps(at, g), g);
     ints first_tap = (in_d.first * g.h.taps + in_h.first) * g.w.taps + in_w.first;
@@ -46,8 +46,8 @@ INLINE Pooled pool_window(global const cell *x, Rows rows, idx cells, Pool g, Pl
     EACH_TAP(td, d) EACH_TAP(th, h) {
         int d = at.d * g.d.stride - g.d.before + td * g.d.dilation;
         int h = at.h * g.h.stride - g.h.before + (row * g.h.stride + th * g.h.dilation);
-        idx start = row_start(at.plane, d, h, g.d.size, g.h.size, g.w.size, g.C);
-        Pooled part = pool_row(x, rows, cells, g, at, start, in_w.first);
+        idx start = INPUT_ROW(at.plane, d, h);
+        Pooled part = pool_row(x, rows, room, g, at, start, in_w.first);
         bool inside = g.clamp_edges || ((uint)d < g.d.size && (uint)h < g.h.size);
         ints tap = (td * g.h.taps + th) * g.w.taps + part.winner;
         take_in(&pooled, inside ? part.value : NOTHING, tap, td + th == 0);
@@ -78,11 +78,16 @@ kernel void pool_forward(Pool g, Items items, global const cell *restrict x, Row
     at.plane += items.first_plane;
     ints ow = at.w + lane_steps(at, g);
     Pooled pooled[ROWS];
-    UNROLL for (int row = 0; row < ROWS; row++) pooled[row] = pool_window(x, rows, cells, g, at, row);
-    UNROLL for (int row = 0; row < ROWS; row++) {
+    int d = at.d * g.d.stride - g.d.before, h = at.h * g.h.stride - g.h.before;
+    int last_d = d + g.d.taps * g.d.dilation - 1, last_h = h + ROWS * g.h.stride + g.h.taps * g.h.dilation;
+    if (has_room(INPUT_ROW(at.plane, d, h), INPUT_ROW(at.plane, last_d, last_h), cells, g, g.w.size))
+        EACH_ROW(row) pooled[row] = pool_window(x, rows, true, g, at, row);
+    else
+        EACH_ROW(row) pooled[row] = pool_window(x, rows, false, g, at, row);
+    EACH_ROW(row) {
         int oh = at.h + row;
         if (oh >= g.h.out) break;
-        idx o = row_start(in_slab, at.d, oh, g.d.out, g.h.out, g.w.out, g.C) + at.along;
+        idx o = OUTPUT_ROW(in_slab, at.d, oh) + at.along;
         vec value = CONVERT(REAL, pooled[row].value);
         ints taps = pooled[row].winner;
         if (!MAXIMUM) value /= COUNTED(d, at.d) * COUNTED(h, oh) * COUNTED(w, ow);

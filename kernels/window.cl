@@ -53,6 +53,10 @@ INLINE idx row_start(idx plane, int d, int h, int D, int H, int W, int C) {
     return ((plane * D + CLAMP(d, 0, D - 1)) * H + CLAMP(h, 0, H - 1)) * W * C;
 }
 
+#define INPUT_ROW(plane, z, y) row_start(plane, z, y, g.d.size, g.h.size, g.w.size, g.C)
+#define OUTPUT_ROW(plane, z, y) row_start(plane, z, y, g.d.out, g.h.out, g.w.out, g.C)
+#define EACH_ROW(row) UNROLL for (int row = 0; row < ROWS; row++)
+
 // The taps of window o that lie from `low` up to `high`.
 typedef struct { ints first, count; } Taps;
 
@@ -76,25 +80,40 @@ INLINE vec counted(Axis a, ints o, bool padding) {
 // Lane j wants position w + steps[j] and channel channels[j] of a row of `width` positions.
 typedef struct { idx row; int width, w; ints steps, channels; int n; } Wanted;
 
-// fetch_NAME loads them. A position outside the row gives its nearest cell, except on a CPU:
-// there, lanes that lie within CLOSE vectors load those whole and pick from them.
+// A CPU is slow to load lane by lane. If the wanted cells lie within CLOSE vectors it loads
+// those whole, past the row's ends too, and picks from them. That takes room on either side:
+// is there enough around the rows from `first` to `last`, in a tensor of so many cells?
+INLINE bool has_room(idx first, idx last, idx cells, Pool g, int width) {
+    idx margin = (g.w.taps * g.w.dilation + g.w.before + g.w.after + g.w.stride) * g.C + 3 * V;
+    return CLOSE && first >= margin && last + width * g.C + margin <= cells;
+}
+
+#if CLOSE
+#define SELDOM static __attribute__((noinline))
+#else
+#define SELDOM INLINE
+#endif
+
+// fetch_NAME loads the wanted cells. A position outside the row gives its nearest cell or,
+// with `room`, any cell.
 #define FETCH(name, T)                                                                          \
-    INLINE VEC(T) fetch_##name(global const T *x, Rows rows, idx cells, int C, Wanted at) {     \
-        int c = LANE(int, at.channels, 0);                                                      \
-        if (CHANNELS && !PADDED)                                                                \
-            return read_##name(x + (at.row + (idx)CLAMP(at.w, 0, at.width - 1) * C + c), at.n); \
+    SELDOM VEC(T) each_lanes_##name(global const T *x, Rows rows, int C, Wanted at) {           \
         VEC(T) v = 0;                                                                           \
-        idx first = at.row + (idx)at.w * C + c;                                                 \
-        if (CLOSE && first < cells && first + CLOSE * V <= cells) {                             \
-            VEC(T) near[2] = {VLOAD(T, x + first), VLOAD(T, x + first + (CLOSE - 1) * V)};            \
-            ints offsets = at.steps * C + at.channels - c;                                      \
-            EACH_LANE(j) LANE(T, v, j) = ((T *)near)[LANE(int, offsets, j)];                    \
-            return v;                                                                           \
-        }                                                                                       \
         EACH_LANE(j) if (!CHANNELS || j < at.n) {                                               \
             idx w = CLAMP(at.w + LANE(int, at.steps, j), 0, at.width - 1);                      \
             LANE(T, v, j) = x[address(rows, at.row + w * C + LANE(int, at.channels, j))];       \
         }                                                                                       \
+        return v;                                                                               \
+    }                                                                                           \
+    INLINE VEC(T) fetch_##name(global const T *x, Rows rows, bool room, int C, Wanted at) {     \
+        int c = LANE(int, at.channels, 0);                                                      \
+        if (CHANNELS && !PADDED)                                                                \
+            return read_##name(x + (at.row + (idx)CLAMP(at.w, 0, at.width - 1) * C + c), at.n); \
+        if (!room) return each_lanes_##name(x, rows, C, at);                                    \
+        x += (long)at.row + (long)at.w * C + c;                                                 \
+        if (SIDE_BY_SIDE) return VLOAD(T, x);                                                   \
+        VEC(T) v, near[2] = {VLOAD(T, x), VLOAD(T, x + (CLOSE - 1) * V)};                       \
+        EACH_LANE(j) LANE(T, v, j) = ((T *)near)[LANE(int, at.steps, j)];                       \
         return v;                                                                               \
     }
 

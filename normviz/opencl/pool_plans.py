@@ -13,7 +13,7 @@ from normviz.opencl.runtime import Launch, Target
 from normviz.opencl.strips import ceil_div, power_above, power_below
 
 GROUP = 128
-PLANE_ROWS, CHANNEL_ROWS, CPU_ROWS = 8, 4, 2  # at most
+PLANE_ROWS, CHANNEL_ROWS, CPU_ROWS = 8, 4, 4  # at most
 PLANE_LANES, CHANNEL_LANES = 2, 8
 MOST_UNROLLED_TAPS = 64
 MOST_FLOAT32_TAPS = 1024  # along one axis; a longer sum is kept in float64 where there is one
@@ -93,6 +93,7 @@ def plan(p: Problem, task: str) -> Windows:
             "BUILT_IN_ITEMS": f"(Items){build.c_list((*numbering, 'items.first_plane', 'items.planes'))}",
             "WHOLE_WINDOWS": all(_counts_all(a, pool.count_padding) for a in pool.axes),
             "CLOSE": close,
+            "SIDE_BY_SIDE": pool.w.stride == 1,
         }
         flags |= {f"VISITS_{n}": v for n, v in zip("dhw", _visits(pool, backward), strict=True)}
     name = "pool_backward" if backward else "pool_forward"

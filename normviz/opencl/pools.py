@@ -74,7 +74,8 @@ def _planes(pool: Pool) -> Sets:
 @lru_cache(maxsize=1024)
 def _plane_step(p: Problem, kernel: str, sets: Sets, y_type: DType) -> Step:
     """If this leaves pieces, they are stored in the compute type rather than `y_type`."""
-    view, pooling, flags = strips.best_view(sets), kernel == "pool_plane", {}
+    view, pooling = strips.best_view(sets), kernel == "pool_plane"
+    flags: dict[str, Any] = {}
     if not pooling and not p.target.cpu and view.run % 4:
         view, flags = View(1, 1, view.cells, view.cells), {"STATS": "ANY"}
     plan = strips.plan(view, Load(p.dtype.itemsize, p.padded, sums_only=pooling), p.target)

@@ -75,7 +75,9 @@ class Runtime:
     def compile(self, launch: Launch) -> cl.Kernel:
         key = launch.file, launch.flags
         if key not in self.programs:
-            pocl = self.device.platform == "Portable Computing Language" and self.device.kind == "CPU"
+            pocl = (
+                self.device.platform == "Portable Computing Language" and self.device.kind == "CPU"
+            )
             source = build.source(launch.file, (*launch.flags, ("POCL", int(pocl))))
             if self.device.platform == "Oclgrind":  # it cannot run the notes that inlining leaves
                 source = source.replace("always_inline", "noinline")
@@ -196,11 +198,8 @@ class Job:
     def _download(self, buffer: cl.Buffer, rows: Rows) -> cl.Event:
         """Into an array that a CPU device already wrote, this only waits."""
         queue, host = self.runtime.queue, rows.cells.view("u1")
-        if rows.dense:
+        if rows.dense or self.target.cpu:
             return cl.enqueue_copy(queue, host, buffer, is_blocking=False)
-        if self.target.cpu:
-            mapped, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, host.shape, "u1")
-            return mapped.base.release(queue)  # type: ignore[union-attr,no-any-return]
         landed = np.empty_like(rows.cells)  # the padding in the array may be someone else's data
         copied = cl.enqueue_copy(queue, landed.view("u1"), buffer)
         without_padding(rows.cells, rows)[...] = without_padding(landed, rows)

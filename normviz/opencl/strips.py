@@ -15,7 +15,6 @@ STREAM_GROUPS = 4  # per compute unit, where items only sum and need to hold not
 COLUMN_BYTES = 128  # that a work-group reads side by side, if it holds whole columns
 # A CPU item takes a chunk that stays in its cache between passes.
 CPU_LANES, CPU_CHUNK_CELLS, CPU_CHUNK_ROWS = 16, 32768, 128
-CPU_APPLY_ROWS = 16
 
 
 class Map(NamedTuple):
@@ -111,7 +110,7 @@ class Strips(NamedTuple):
         return ceil_div(self.view.width, self.view.run or self.lanes)
 
     @property
-    def count(self) -> int:
+    def number(self) -> int:
         return self.view.A * self.across
 
     @property
@@ -120,7 +119,7 @@ class Strips(NamedTuple):
 
     @property
     def groups(self) -> int:
-        return ceil_div(self.count * self.chunks, self.teams * self.rounds)
+        return ceil_div(self.number * self.chunks, self.teams * self.rounds)
 
     @property
     def pieces(self) -> int:
@@ -144,7 +143,7 @@ class Strips(NamedTuple):
 
     @property
     def full(self) -> bool:
-        turns, strips = self.team * self.held, self.count * self.chunks
+        turns, strips = self.team * self.held, self.number * self.chunks
         return bool(turns) and not (self.vectors % turns or strips % (self.teams * self.rounds))
 
     def step(self, file: str, kernel: str, flags: dict[str, Any], maps: tuple[Map, Map]) -> "Step":
@@ -153,7 +152,7 @@ class Strips(NamedTuple):
         own = {
             "V": self.lanes,
             "ALIGNED": self.aligned,
-"WHOLE": self.whole or self.aligned,
+            "WHOLE": self.whole or self.aligned,
             "COLUMNS": self.view.columns,
             "ONE_RUN": self.view.runs == 1 and not self.view.columns and "STRICT" not in flags,
             "TEAM": self.team,
@@ -231,10 +230,8 @@ def _cpu_plan(view: View, load: Load, target: Target) -> Strips:
         lanes = min(CPU_LANES, power_below(length))
         lanes = lanes // 2 if length % lanes == CPU_LANES // 2 else lanes
         strips = Strips(view, lanes, whole=length % lanes == 0)
-    chunk = CPU_CHUNK_CELLS // strips.lanes
-    if view.columns:
-        chunk = CPU_CHUNK_ROWS if load.whole or load.sums_only else CPU_APPLY_ROWS
-    if load.whole and strips.count >= 4 * target.units and strips.vectors <= 4 * chunk:
+    chunk = CPU_CHUNK_ROWS if view.columns else CPU_CHUNK_CELLS // strips.lanes
+    if load.whole and strips.number >= 4 * target.units and strips.vectors <= 4 * chunk:
         return strips
     return strips._replace(chunk_vectors=chunk)
 
@@ -269,7 +266,7 @@ def _gpu_rows(strips: Strips, load: Load, target: Target) -> Strips:
         t for t in (1, 2, 4, 8, 16, *range(32, 1025, 32)) if t <= limit and t * most >= vectors
     ]
     team = min(sizes, key=lambda t: _cost(t, strips, load), default=0)
-    if 0 < team <= group or (team and load.whole and strips.count >= target.units // 2):
+    if 0 < team <= group or (team and load.whole and strips.number >= target.units // 2):
         return strips._replace(team=team, teams=max(group // team, 1), held=ceil_div(vectors, team))
     if reread := _reread(strips._replace(team=limit), load, target):
         return reread
@@ -290,7 +287,7 @@ def _gpu_columns(strips: Strips, load: Load, target: Target) -> Strips:
     group, vector_bytes = min(GROUP, limit), strips.lanes * load.itemsize
     team = power_above(ceil_div(strips.vectors, most))
     teams = max(group // team, min(COLUMN_BYTES // vector_bytes, power_above(strips.across)))
-    enough = strips.count // teams >= target.units // 2
+    enough = strips.number // teams >= target.units // 2
     if team * teams <= group or (load.whole and team * teams <= limit and enough):
         return strips._replace(team=team, teams=teams, held=ceil_div(strips.vectors, team))
     teams = min(COLUMN_BYTES // vector_bytes, limit)
@@ -311,7 +308,7 @@ def _reread(strips: Strips, load: Load, target: Target) -> Strips | None:
 
 def _streamed(strips: Strips, target: Target) -> Strips:
     """Cut just enough chunks to fill the device once, so that few pieces are left to merge."""
-    chunks = max(STREAM_GROUPS * target.units * strips.teams // strips.count, 1)
+    chunks = max(STREAM_GROUPS * target.units * strips.teams // strips.number, 1)
     turns = min(max(ceil_div(strips.vectors, chunks * strips.team), 4), 256)
     return strips._replace(held=0, chunk_vectors=turns * strips.team)
 

@@ -11,7 +11,16 @@ import numpy as np
 from normviz.errors import InputError
 from normviz.geometry.backend import Backend
 from normviz.geometry.record import Record
-from normviz.geometry.storage import Array, Arrays, DType, Shape, allocate, float_array, rows_of
+from normviz.geometry.storage import (
+    Array,
+    Arrays,
+    DType,
+    Shape,
+    allocate,
+    check_room,
+    float_array,
+    rows_of,
+)
 from normviz.ops.fields import from_text, to_text
 
 BACKENDS = ("numba", "opencl", "reference")
@@ -111,9 +120,16 @@ class Op:
         self, x: Any, arrays: dict[str, Any], known: tuple[str, ...], needed: tuple[str, ...]
     ) -> Arrays:
         arrays["x"] = x
-        present = {name: value for name, value in arrays.items() if value is not None}
-        check_names(self.name, "array", present, known, needed)
-        return {name: float_array(name, value) for name, value in present.items()}
+        given = {}
+        for name, value in arrays.items():
+            if value is not None:
+                if name not in known:
+                    check_names(self.name, "array", {name: value}, known, ())
+                given[name] = float_array(name, value)
+        for name in needed:
+            if name not in given:
+                check_names(self.name, "array", given, known, needed)
+        return given
 
     def _open(self, name: str, device: str | None, record: Record | None, given: Arrays) -> Backend:
         if name not in BACKENDS:
@@ -156,6 +172,7 @@ def _backend_type(name: str) -> Callable[[str | None, Record | None], Backend]:
 
 
 def in_float64(formula: Callable[[Arrays], Arrays], arrays: Arrays) -> Arrays:
+    check_room(4 * 8 * max(a.size for a in arrays.values()))  # the input, the result and two steps
     with np.errstate(all="ignore"):  # NaN and inf are results here, not accidents
         results = formula({name: a.astype(np.float64, copy=False) for name, a in arrays.items()})
     return {name: np.asarray(result, order="C") for name, result in results.items()}

@@ -1,6 +1,7 @@
 """Folding a batch norm into the convolution or linear layer before it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import ClassVar
 
@@ -65,23 +66,25 @@ class FoldBatchNorm(Op):
         fold = self.problem(shape)
         return {"conv_weight": shape} | dict.fromkeys(self.inputs[1:], (fold.groups * fold.period,))
 
-    def _check(self, a: Arrays) -> None:
-        shapes = self.input_shapes(a["conv_weight"].shape)
+    def _check(self, a: Arrays) -> Fold:
+        fold, shapes = _describe(self, a["conv_weight"].shape)
         for name, array in a.items():
-            why = f"one value per output channel on axis {self.channel_axis} of conv_weight"
-            check_shape(name, array, shapes[name], why)
+            if array.shape != shapes[name]:
+                why = f"one value per output channel on axis {self.channel_axis} of conv_weight"
+                check_shape(name, array, shapes[name], why)
+        return fold
 
     def _check_differentiable(self) -> None:
         raise InputError("fold_batch_norm prepares weights for inference; it has no backward pass")
 
     def _forward(self, backend: Backend, a: Arrays, out: Array | None) -> Arrays:
-        self._check(a)
+        fold = self._check(a)
         w, real = a["conv_weight"], compute_type(a["conv_weight"].dtype)
         t = {name: packed(a[name], real) for name in a if name != "conv_weight"}
         folded_w = destination(out, w.shape, w.dtype, a.values(), in_place=w)
         folded_b = allocate(t["running_mean"].size, real)
         backend.fold(
-            self.problem(w.shape),
+            fold,
             packed(w, w.dtype),
             t.get("conv_bias"),
             Affine(t.get("weight"), t.get("bias")),
@@ -89,8 +92,9 @@ class FoldBatchNorm(Op):
             folded_w.reshape(-1),
             folded_b,
         )
-        with np.errstate(over="ignore"):
-            folded_b = folded_b.astype(w.dtype, copy=False)
+        if real != w.dtype:
+            with np.errstate(over="ignore"):
+                folded_b = folded_b.astype(w.dtype)
         return {"folded_weight": deliver(folded_w, out), "folded_bias": folded_b}
 
     def _reference_forward(self, a: Arrays) -> Arrays:
@@ -105,3 +109,8 @@ class FoldBatchNorm(Op):
         """The output channel of each weight, shaped to broadcast against conv_weight."""
         axes = adjacent_axes("channel_axis", self.channel_axis, shape)
         return reference.output_channels(shape, axes, self.groups)
+
+
+@lru_cache(maxsize=1024)
+def _describe(op: FoldBatchNorm, shape: Shape) -> tuple[Fold, dict[str, Shape]]:
+    return op.problem(shape), op.input_shapes(shape)

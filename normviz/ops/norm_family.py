@@ -98,7 +98,8 @@ class NormOp(Op):
         norm, stats_shape, affine_shape = _describe(self, shape)
         for name, array in a.items():
             if name in ("x", "dy"):
-                check_shape(name, array, shape, "like x")
+                if array.shape != shape:
+                    check_shape(name, array, shape, "like x")
             elif name in ("mean", "var"):
                 # Frameworks save these flat or with the reduced axes kept.
                 if array.squeeze().shape not in (_squeezed(stats_shape), (prod(stats_shape),)):
@@ -154,14 +155,20 @@ class NormOp(Op):
         dy, dx = a["dy"].astype(x.dtype, copy=False), allocate(x.shape, x.dtype)
         size = norm.sets.period * norm.sets.pack
         make = allocate if x.size else np.zeros
-        grads = Affine(*(make(size, real) if name in a else None for name in Affine._fields))
+        grads = Affine(
+            make(size, real) if "weight" in a else None, make(size, real) if "bias" in a else None
+        )
         if x.size:
             weight, stats = _table(a, "weight", norm, real), self._stats(a, norm, real)
             fixed = fixed_stats or self.stored_stats
             rows = self._rows(x), self._rows(dy)
             backend.norm_backward(norm, *rows, weight, stats, fixed, dx.reshape(-1), grads)
-        named = zip(Affine._fields, grads, strict=True)
-        return {"dx": dx} | {f"d{n}": _like(g, a[n]) for n, g in named if g is not None}
+        results = {"dx": dx}
+        if grads.weight is not None:
+            results["dweight"] = _like(grads.weight, a["weight"])
+        if grads.bias is not None:
+            results["dbias"] = _like(grads.bias, a["bias"])
+        return results
 
     def _check_differentiable(self) -> None:
         for name in ("clamp", "src_scale", "dst_scale", "out_dtype"):
@@ -236,6 +243,8 @@ def _table(a: Arrays, name: str, norm: Norm, real: DType) -> Array | None:
 
 def _like(gradient: Array, parameter: Array) -> Array:
     """A gradient in its parameter's shape and type. A scalar collects every channel's."""
+    if gradient.shape == parameter.shape and gradient.dtype == parameter.dtype:
+        return gradient
     if gradient.size != parameter.size:
         gradient = np.asarray(gradient.sum(dtype=np.float64))
     with np.errstate(over="ignore"):

@@ -176,8 +176,10 @@ class BatchNorm(NormOp):
 
     def _old_and_correction(self, a: Arrays, n: int) -> tuple[Arrays, float]:
         """Without running statistics, training starts from a new layer's: 0 and 1."""
-        C = self.stats_shape(a["x"].shape)
-        old = {"running_mean": np.zeros(C), "running_var": np.ones(C)} | a
+        old = a
+        if "running_mean" not in a or "running_var" not in a:
+            C = self.stats_shape(a["x"].shape)
+            old = {"running_mean": np.zeros(C), "running_var": np.ones(C)} | a
         return old, n / (n - 1) if self.running_variance == "unbiased" else 1.0
 
     def _running(self, a: Arrays, norm: Norm, real: DType) -> Running | None:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -122,7 +121,7 @@ PRESETS: Mapping[str, Preset] = MappingProxyType(
             _every_norm(1e-5),
             momentum=0.1,
             counts_padding=True,
-            rms_norm=lambda op, t: {"eps": float(ml_dtypes.finfo(compute_type(t)).eps)},
+            rms_norm=lambda op, t: {"eps": float(np.finfo(compute_type(t)).eps)},
         ),
         "onnx": _convention(
             "ONNX",

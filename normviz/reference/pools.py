@@ -59,7 +59,7 @@ def windows(x: Array, window: Window, padding: float | None, overhang: float = 0
     ends = (starts[-1] + reach for (*_, starts), reach in zip(extents, window.reach, strict=True))
     more = [(0, 0), (0, 0), *((0, max(e - n, 0)) for e, n in zip(ends, x.shape[2:], strict=True))]
     x = np.pad(x, more, "edge") if padding is None else np.pad(x, more, constant_values=overhang)
-    every = sliding_window_view(x, window.reach, tuple(range(2, 2 + rank)))  # type: ignore[call-overload]
+    every = sliding_window_view(x, window.reach, tuple(range(2, 2 + rank)))
     outputs = (slice(0, starts.stop, starts.step) for *_, starts in extents)
     view: Array = every[:, :, *outputs, *(slice(None, None, d) for d in window.dilation)]
     return view
