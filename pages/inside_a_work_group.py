@@ -75,9 +75,9 @@ def threads(x: Array) -> str:
 
 
 def patch(photo: Array) -> Array:
-    """256 pixels from the middle of a photo's first channel, in levels from 0 to 255."""
+    """256 pixels from the middle of a photo's first channel."""
     top, left = (max(n // 2 - 8, 0) for n in photo.shape[2:])
-    return np.resize(photo[0, 0, top : top + 16, left : left + 16] * 255, (16, 16))
+    return np.resize(photo[0, 0, top : top + 16, left : left + 16], (16, 16))
 
 
 @page.step("Each item adds its own share")

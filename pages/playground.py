@@ -73,7 +73,7 @@ def pick_layout(op: Op) -> Op:
     for f in fields(op):
         if f.name == "layout":
             titles = {layout: layout.upper() for layout in f.metadata["kind"].choices}
-            return replace(op, layout=ui.choice("Layout", "layout", titles, look="menu"))
+            return replace(op, **{f.name: ui.choice("Layout", "layout", titles, look="menu")})
     return op
 
 

@@ -222,13 +222,13 @@ def on_a_photo() -> None:
 
 def patch(x: Array, side: int = 24) -> Array:
     """The square of channel 0 with the most contrast."""
-    plane = x[0, 0]
+    plane: Array = x[0, 0]
     if min(plane.shape) < side:
         return plane[:side, :side]
     rows, columns = (n // side for n in plane.shape)
     squares = plane[: rows * side, : columns * side].reshape(rows, side, columns, side)
-    row, column = divmod(int(squares.std((1, 3)).argmax()), columns)
-    return squares[row, :, column]
+    row, column = divmod(int(squares.std((1, 3), np.float64).argmax()), columns)
+    return plane[row * side :, column * side :][:side, :side]
 
 
 @ui.cached

@@ -108,7 +108,8 @@ def time_boards(app: App) -> list[float]:
 def measure(browser: Browser, folder: Path, pages: list[Page], verbose: bool) -> bool:
     print("| Page | Controls | Median, ms | Slowest, ms | Slowest point or step, ms |")
     print("|-|-:|-:|-:|-:|")
-    everything, medians, points, faults = [], [], [0.0], []
+    everything: list[float] = []
+    medians, points, faults = [], [0.0], []
     with Server([sys.executable, "-c", SERVE], folder) as server:
         for page in pages:
             app = App(browser, server.url)

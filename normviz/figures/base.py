@@ -1,11 +1,11 @@
 """The one way to make a plotly figure here: from plain dicts, with the shared look."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import plotly.graph_objects as go
 
-Figure = go.Figure
+Figure: TypeAlias = go.Figure
 Spec = dict[str, Any]
 
 LOOK: Spec = {

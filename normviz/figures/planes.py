@@ -111,7 +111,7 @@ def _traces(values: Array, scale: Scale, bad: Array) -> list[Spec]:
         unseen = {"opacity": 0, "showscale": False}
         traces.append({"type": "heatmap", "z": values, "hovertemplate": hover} | unseen)
     if bad.any():
-        traces.append(_rings(bad.any(0) if bad.ndim == 3 else bad))
+        traces.append(_rings(np.asarray(bad.reshape(-1, H, W).any(0))))
     return traces
 
 

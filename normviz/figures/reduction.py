@@ -102,7 +102,7 @@ def shares_board(shares: Sequence[Share], cells: Array | None = None) -> Board:
     names = [str(share.thread) for share in shares[:16]]
     slots = board.grid("Partial sums: one per thread", sums[:16], across=names, below=True)
     for share, slot in zip(shares, slots, strict=False):
-        span, mine = share.cells, [slot, [] if ids is None else ids[share.cells]]
+        span, mine = share.cells, slot if ids is None else [slot, ids[share.cells]]
         which = f"{span[0]:,} to {span[-1]:,}" if span else "none"
         text = (
             f"**Thread {share.thread}** of {len({s.thread for s in shares})} adds "

@@ -16,7 +16,7 @@ from normviz.geometry.storage import Array
 from normviz.geometry.windows import Axis
 from normviz.ops import AvgPool, MaxPool, PoolOp
 
-Place = tuple[int, int]
+Place = tuple[int, ...]
 
 
 def inside(axis: Axis, at: Array | int) -> Array:

@@ -15,7 +15,8 @@ import numpy as np
 from plotly.graph_objects import Figure
 
 BUDGET = 384 * 2**20
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _lock = threading.Lock()
 _entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
@@ -60,7 +61,7 @@ def _keep(key: Hashable, result: Any) -> None:
             _held -= _entries.popitem(last=False)[1][1]
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> tuple[Any, ...]:
     if isinstance(value, np.ndarray):
         cells = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
         return value.shape, value.strides, value.dtype, hashlib.sha256(cells.data).digest()

@@ -43,7 +43,9 @@ def choice(
             return st.segmented_control(label, tokens, required=True, **same)
         if look == "slider":
             return st.select_slider(label, tokens, **same)
-        return (st.radio if look == "radio" else st.selectbox)(label, tokens, **same)
+        if look == "radio":
+            return st.radio(label, tokens, **same)
+        return st.selectbox(label, tokens, **same)
 
     first = tokens[0] if default is None else str(default)
     return values[bind(key, first, lambda text: tokens[tokens.index(text)], draw)]

@@ -45,7 +45,11 @@ def edit(op: Op, shape: Shape, skip: Collection[str] = ()) -> Op:
     lesson = [f for f in shown if f.metadata["lesson"]]
     rare = [f for f in shown if f.name in RARE]
     usual = [f for f in shown if f not in lesson + rare]
-    groups = {"": sorted(usual, key=lambda f: f.kw_only), "More": rare, "How it adds up": lesson}
+    groups = {
+        "": sorted(usual, key=lambda f: f.kw_only is True),
+        "More": rare,
+        "How it adds up": lesson,
+    }
     for title, group in groups.items():
         with st.expander(title) if title and group else nullcontext():
             for f in group:

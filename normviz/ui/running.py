@@ -29,7 +29,7 @@ class Run:
     """One call. With `dy` among its inputs, it was the backward pass."""
 
     op: Op
-    inputs: Arrays
+    inputs: dict[str, Any]  # arrays, to pass on by name
     outputs: Arrays
     record: Record
     fixed_stats: bool = False
@@ -111,11 +111,11 @@ def _call(
     op: Op, backend: str, key: str | None, trace: int | None, fixed_stats: bool, inputs: Arrays
 ) -> tuple[Arrays, Record]:
     record = Record(trace=trace)
-    how: dict[str, Any] = {"backend": backend, "device": key, "record": record}
+    how: dict[str, Any] = {"backend": backend, "device": key, "record": record, **inputs}
     with st.spinner(f"Compiling for {NAMES[backend]}. This happens once."):  # seen only if slow
         if "dy" in inputs:
-            return op.backward(**inputs, **how, fixed_stats=fixed_stats), record
-        return op.forward(**inputs, **how), record
+            return op.backward(**how, fixed_stats=fixed_stats), record
+        return op.forward(**how), record
 
 
 @cached

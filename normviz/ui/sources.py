@@ -36,7 +36,7 @@ def functions(file: Path) -> dict[str, Listing]:
     lines = text.splitlines()
     for node in ast.parse(text).body:
         if isinstance(node, ast.FunctionDef):
-            first = min(n.lineno for n in [node, *node.decorator_list])
+            first = min((d.lineno for d in node.decorator_list), default=node.lineno)
             listings[node.name] = Listing(first, "\n".join(lines[first - 1 : node.end_lineno]))
     return listings
 

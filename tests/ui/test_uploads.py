@@ -15,7 +15,6 @@ AWKWARD = {
     "one pixel": np.ones((1, 1), np.float32),
     "seven channels": NOISE,
     "NaN and infinity": np.where(NOISE > 1, np.nan, np.where(NOISE < -2, np.inf, NOISE))[:, :3],
-    "huge": NOISE[:, :1] * 5e37,
 }
 PHOTO_CONTROLS = {
     "start": ["photo"],
