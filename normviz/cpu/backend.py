@@ -11,17 +11,16 @@ import numpy as np
 from normviz.cpu import fold as folding
 from normviz.cpu import norm_plan, pool_plan
 from normviz.cpu.device import cpu_name
-from normviz.cpu.machine.blocks import CACHE_LINE, Variant
+from normviz.cpu.machine.blocks import Variant
 from normviz.cpu.machine.threads import Cut, Program, Stage, available, workers_for
-from normviz.cpu.norm_columns import TABLES
-from normviz.cpu.norm_job import NOTE, SHARE
+from normviz.cpu.norm_job import COLUMN_TABLES, SET_TABLES, SHARE
 from normviz.cpu.norm_plan import Request
 from normviz.cpu.pool_job import LINES
 from normviz.errors import InputError
 from normviz.geometry.backend import Affine, Fold, Running, Stats
 from normviz.geometry.record import Record, Share, Source
 from normviz.geometry.sets import FASTEST, Norm, Sets
-from normviz.geometry.storage import FLOAT64, Array, DType, Rows, compute_type
+from normviz.geometry.storage import CACHE_LINE, FLOAT64, Array, DType, Rows, compute_type
 from normviz.geometry.windows import Pool
 
 NO_RUNNING = (None,) * 4
@@ -34,8 +33,8 @@ class Job(NamedTuple):
     program: Program
     plan: Any
     sentence: str
-    notes: int = 0
     row: int = 1  # cells of a set in each step of a part
+    sums: DType = FLOAT64  # the type of a pool's lines
 
 
 def scratch(cells: int, dtype: DType = FLOAT64) -> Array:
@@ -48,17 +47,14 @@ def _norm_job(norm: Norm, stored: DType, result: DType, workers: int, *needs: An
     request = Request(8 * compute_type(stored).itemsize, *needs)
     s = norm_plan.schedule(norm, request, workers)
     program = Program(s.stages, s.plan, Variant(stored.name, result.name), s.plan.workers)
-    return Job(program, s.plan, s.sentence, s.notes, s.plan.R2 if s.by_columns else 1)
+    return Job(program, s.plan, s.sentence, s.plan.R2 if s.by_columns else 1)
 
 
 @lru_cache(maxsize=1024)
 def _pool_job(pool: Pool, stored: DType, workers: int, backward: bool, indices: bool) -> Job:
-    s = pool_plan.schedule(pool, backward, indices, stored.itemsize < 4, workers)
-    result = stored.name
-    if "winners" in s.stage.loops[0].__code__.co_names:
-        result = "int32" if prod(axis.size for axis in pool.axes) < 2**30 else "int64"
-    program = Program([s.stage], s.plan, Variant(stored.name, result, pool.maximum), workers)
-    return Job(program, s.plan, s.sentence)
+    s = pool_plan.schedule(pool, backward, indices, stored, workers)
+    program = Program([s.stage], s.plan, s.variant, workers)
+    return Job(program, s.plan, s.sentence, sums=np.dtype(s.variant.sums))
 
 
 @lru_cache(maxsize=1024)
@@ -135,10 +131,10 @@ class NumbaBackend:
         needs = not stats.given, True, True, fixed_stats, wanted
         job = self._plan(_norm_job, norm, dx.dtype, dx.dtype, workers_for(dx.size), *needs)
         p, recent = job.plan, grads
-        tallies = np.zeros(2 * p.workers * p.tally + CACHE_LINE)
+        tallies = np.zeros(2 * p.workers * p.tally) if p.tally else None
         if p.recent:
-            size = p.workers * p.recent
-            recent = Affine(*np.zeros((2, size), stats.var.dtype))
+            size, real = p.workers * p.recent, stats.var.dtype
+            recent = Affine(np.zeros(size, real), np.zeros(size, real))
         elif p.tally:
             recent = NO_AFFINE
         else:
@@ -146,7 +142,9 @@ class NumbaBackend:
                 if gradient is not None:
                     gradient.fill(0)
         forward = x, None, weight, None, *self._working(job, stats), *NO_RUNNING, None
-        self._run(job, (*forward, dy, dx, *grads, scratch(job.notes), tallies, *recent))
+        self._run(
+            job, (*forward, dy, dx, *grads, np.empty(2 * p.parts * p.slots), tallies, *recent)
+        )
 
     def pool_forward(self, pool: Pool, x: Rows, y: Array, indices: Array | None) -> None:
         means = None
@@ -157,13 +155,13 @@ class NumbaBackend:
             self._normalise(norm, x, NO_AFFINE, Stats(means, spreads, given=False), None, None)
         workers = workers_for(y.size if means is not None else max(x.cells.size, y.size))
         job = self._plan(_pool_job, pool, y.dtype, workers, False, indices is not None)
-        self._run(job, (x, y, indices, None, None, *self._lines(job, workers, y), None, means))
+        self._run(job, (x, y, indices, None, None, *self._lines(job, workers), None, means))
 
     def pool_backward(self, pool: Pool, x: Rows, dy: Array, dx: Array) -> None:
         workers = workers_for(max(dx.size, dy.size))
         job = self._plan(_pool_job, pool, dx.dtype, workers, True, False)
-        sums = np.empty(workers * job.plan.box, np.float32) if job.plan.box else dx
-        self._run(job, (x, None, None, dy, dx, *self._lines(job, workers, dx), sums))
+        sums = np.empty(workers * job.plan.box, job.sums) if job.plan.box else dx
+        self._run(job, (x, None, None, dy, dx, *self._lines(job, workers), sums))
 
     def fold(
         self,
@@ -183,14 +181,16 @@ class NumbaBackend:
         job = self._plan(_copy_job, source.size, source.dtype, workers_for(source.size))
         self._run(job, (source, target))
 
-    def _working(self, job: Job, stats: Stats) -> tuple[Array, ...]:
-        table = job.plan.workers * job.plan.table
-        tables = scratch(TABLES * table, stats.var.dtype), scratch(2 * table)
-        return stats.mean, stats.var, scratch(job.notes), scratch(job.notes // NOTE), *tables
+    def _working(self, job: Job, stats: Stats) -> tuple[Array | None, ...]:
+        p, real = job.plan, stats.var.dtype
+        moments = np.empty(2 * p.parts * p.slots) if p.measured else None
+        of_sets, table = np.empty(SET_TABLES * p.workers * p.sets, real), p.workers * p.table
+        tables = (scratch(COLUMN_TABLES * table, real), scratch(2 * table)) if table else NO_AFFINE
+        return stats.mean, stats.var, moments, of_sets, *tables
 
-    def _lines(self, job: Job, workers: int, tensor: Array) -> tuple[Array, Array]:
+    def _lines(self, job: Job, workers: int) -> tuple[Array, Array]:
         cells = workers * job.plan.line
-        return scratch(LINES * cells, compute_type(tensor.dtype)), scratch(cells)
+        return scratch(LINES * cells, job.sums), scratch(2 * cells)
 
     def _plan(self, make: Callable[..., Job], *problem: Any) -> Job:
         if self.record is None:

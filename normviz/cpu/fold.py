@@ -1,14 +1,12 @@
 """Folding a batch norm into the weights before it, and the copy that ops are timed against."""
 
+from math import sqrt
 from typing import NamedTuple
 
 from normviz.cpu.machine.blocks import Table, Tensor
-from normviz.cpu.machine.cells import get, prefetch
+from normviz.cpu.machine.cells import get, lead
 from normviz.cpu.machine.vectors import vectors
-from normviz.cpu.norm_sets import inverse_deviation
 from normviz.geometry.backend import Fold
-
-AHEAD = 1024  # cells to prefetch
 
 
 class Tile(NamedTuple):
@@ -36,7 +34,7 @@ class Arrays(NamedTuple):
 def fold_bias(t: Tile, p: Fold, a: Arrays) -> None:
     """scale = γ/√(var + eps) and b′ = (b − mean)·scale + β, for each channel."""
     for c in t.channels:
-        a.scales[c] = scale = get(a.gamma, c, 1.0) * inverse_deviation(a.var[c], p.eps)
+        a.scales[c] = scale = get(a.gamma, c, 1.0) / sqrt(a.var[c] + p.eps)
         a.folded_b[c] = (get(a.b, c, 0.0) - a.mean[c]) * scale + get(a.beta, c, 0.0)
 
 
@@ -52,13 +50,13 @@ def fold_weights(t: Tile, p: Fold, a: Arrays) -> None:
                     folded_w[i + row] = w[i + row] * scales[i]
                 continue
             for c in t.channels:
-                first, scale = (row + c) * p.step, scales[c]
-                for i in vectors(first + t.cells.start, first + t.cells.stop):
-                    prefetch(w, i + AHEAD)
+                first, scale = (row + c) * p.step + t.cells.start, scales[c]
+                count = t.cells.stop - t.cells.start
+                for i in vectors(first, first + count, lead(folded_w, first, count)):
                     folded_w[i] = w[i] * scale
 
 
 def copy(t: Tile, p: Fold, a: Arrays) -> None:
-    for i in vectors(t.cells.start, t.cells.stop):
-        prefetch(a.w, i + AHEAD)
+    first, count = t.cells.start, t.cells.stop - t.cells.start
+    for i in vectors(first, first + count, lead(a.folded_w, first, count)):
         a.folded_w[i] = a.w[i]

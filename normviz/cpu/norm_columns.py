@@ -7,209 +7,249 @@ rows of one. Tables give each column its set's numbers.
 
 from typing import Any
 
-from normviz.cpu.machine.cells import filled, get, prefetch, rounded
-from normviz.cpu.machine.jit import helper
-from normviz.cpu.machine.vectors import clamp, only, sum_lanes, vectors, where
-from normviz.cpu.norm_job import BLOCK_ROWS, NOTE, Arrays, Plan, Tile
-from normviz.cpu.norm_sets import gradient_means, inverse_deviation, merge, slots, without_mean
+from normviz.cpu.machine.cells import filled, get, lead, prefetch
+from normviz.cpu.machine.jit import helper, outlined
+from normviz.cpu.machine.vectors import any_lane, clamp, finite, only, sum_lanes, vectors, wide
+from normviz.cpu.norm_job import BLOCK_ROWS, COLUMN_TABLES, Arrays, Plan, Tile
+from normviz.cpu.norm_sets import notes, recentred, set_tables
 
-TABLES = 6
+SAMPLE = 8  # rows whose mean is the first guess
 
 
 @helper
 def band_of(t: Tile, p: Plan) -> tuple[int, int, int, int]:
     """The tile's first cell in x and its end, the cells in its rows, and their spacing."""
-    row, columns = p.B * p.R2, len(t.b) * p.R2
+    row, columns = p.B * p.R2, (t.b.stop - t.b.start) * p.R2
     first = (t.a.start * p.R1 + t.cells.start) * row + t.b.start * p.R2
-    return first, first + (len(t.cells) - 1) * row + columns, columns * p.fold, row * p.fold
+    end = first + (t.cells.stop - t.cells.start - 1) * row + columns
+    return first, end, columns * p.fold, row * p.fold
 
 
 @helper
-def channel_of(t: Tile, p: Plan, b: int) -> tuple[int, int]:
-    """The weight of set b's first column, and how far it is to the next column's."""
+def column_table(t: Tile, p: Plan, a: Arrays, k: int) -> Any:
+    return a.tables + (COLUMN_TABLES * t.worker + k) * p.table
+
+
+@helper
+def weights_of(t: Tile, p: Plan) -> tuple[int, int]:
+    """The first weight that the band takes, and how many columns in a row take each."""
     if p.pack > 1:
-        return t.a.start % p.period * p.pack + b, 0
+        return t.a.start % p.period * p.pack + t.b.start, 1
     if p.period == 1 or p.row_weights:
-        return 0, 0
-    return (b * p.R2, 1) if p.step == 1 else (b, 0)
+        return 0, (t.b.stop - t.b.start) * p.R2
+    return (t.b.start * p.R2, 1) if p.step == 1 else (t.b.start, p.R2)
 
 
-@helper
-def repeat(table: Any, columns: int, width: int) -> None:
-    """Copy a narrow row's numbers for the rows that are folded in beside it."""
-    for j in range(columns, width):
-        table[j] = table[j - columns]
+@outlined
+def spread(t: Tile, p: Plan, values: Any, missing: float, each: int, table: Any) -> None:
+    """Give each value to `each` columns in turn, and the same again to the rows folded in."""
+    columns = (t.b.stop - t.b.start) * p.R2
+    for left in range(0, columns * p.fold, columns):
+        if each == 1:
+            for i in vectors(0, columns):
+                table[i + left] = get(values, i, missing)
+        else:
+            for k in range(columns // each):
+                for i in vectors(0, each):
+                    table[i + (left + k * each)] = get(values, k, missing)
+
+
+@outlined
+def collect(table: Any, columns: int, folded: int, each: int) -> None:
+    """The reverse: add up the folded rows, and then each `each` columns into one number."""
+    for left in range(columns, columns * folded, columns):
+        for i in vectors(0, columns):
+            table[i] += only(i, table[i + left])
+    for k in range(columns // each if each > 1 else 0):
+        total = filled(table, 0.0)
+        for i in vectors(k * each, (k + 1) * each):
+            total += only(i, table[i])
+        table[k] = sum_lanes(total)
+
+
+@outlined
+def bank(recent: Any, totals: Any, width: int, keep: bool) -> None:
+    """Move the sums of a block of rows to float64, before their rounding errors grow."""
+    for i in vectors(0, width):
+        totals[i] = totals[i] + recent[i] if keep else filled(totals, 0.0)
+        recent[i] = 0.0
 
 
 def measure_columns(t: Tile, p: Plan, a: Arrays) -> None:
-    """Sum each column's deviations from a pivot, and move the pivot to the mean after each block.
+    """Each column sums d = x − guess and d², so mean = guess + Σd/n and M2 = Σd² − (Σd)²/n.
 
-    The first blocks double in height, so the pivot is always as near the mean as the sums need.
+    A first round over a few rows finds the guess. The formula cancels only if that was poor,
+    and then a third round starts from the true mean.
     """
-    x, (first, end, width, pitch) = a.x, band_of(t, p)
-    pivots, S1 = a.tables + TABLES * t.worker * p.table, a.totals + 2 * t.worker * p.table
-    S2, rows = S1 + p.table, len(t.cells) // p.fold
-    for i in vectors(0, min(width, end - first)):
-        v = x[i + first]
-        pivots[i] = where(v - v == 0.0, v, 0.0) if p.centre else filled(x, 0.0)
-        S1[i] = S2[i] = 0.0
-    done = 0
-    while done < rows:
-        height = min(max(done, 2), BLOCK_ROWS, rows - done)
-        top, done = first + done * pitch, done + height
-        for i in vectors(0, width):
-            pivot, total, squares = pivots[i], filled(x, 0.0), filled(x, 0.0)
-            for row in range(height):
-                prefetch(x, i + (top + (row + height) * pitch))
-                deviation = x[i + (top + row * pitch)] - pivot
-                total += deviation
-                squares += deviation * deviation
-            s1, s2 = S1[i] + total, S2[i] + squares
+    x, (first, end, width, pitch), sets = a.x, band_of(t, p), t.b.stop - t.b.start
+    guesses, (means, M2s) = set_tables(t, p, a)[0], notes(t, p, a.moments, t.part)
+    guess, sums, squares = (
+        column_table(t, p, a, 0),
+        column_table(t, p, a, 1),
+        column_table(t, p, a, 2),
+    )
+    S1, rows = a.totals + 2 * t.worker * p.table, t.cells.stop - t.cells.start
+    S2, sampled = S1 + p.table, p.centre and rows >= 2 * SAMPLE * p.fold
+    for j in range(sets):
+        guesses[j] = x[first + j * p.R2] if p.centre else 0.0
+    for attempt in range(0 if sampled else 1, 3):
+        step, stop, n = pitch, end, rows * p.R2
+        if attempt == 0:
+            step = rows // p.fold // SAMPLE * pitch
+            stop, n = first + (SAMPLE - 1) * step + width, SAMPLE * p.fold * p.R2
+        for i in vectors(0, sets):
+            guesses[i] = finite(guesses[i])
+        spread(t, p, guesses, 0.0, p.R2, guess)
+        row, done = first, 0
+        while True:
+            if done % BLOCK_ROWS == 0 or row >= stop:
+                bank(sums, S1, width, done > 0)
+                bank(squares, S2, width, done > 0)
+            if row >= stop:
+                break
+            for i in vectors(0, min(width, stop - row)):
+                prefetch(x, i + (row + (p.soon if attempt else step)))
+                d = only(i, x[i + row] - guess[i])
+                sums[i] += d
+                squares[i] += d * d
+            row, done = row + step, done + 1
+        collect(S1, sets * p.R2, p.fold, p.R2)
+        collect(S2, sets * p.R2, p.fold, p.R2)
+        poor = False
+        for i in vectors(0, sets):
+            mean, M2 = wide(guesses[i]), only(i, S2[i])
             if p.centre:
-                moved = rounded(pivots, s1 * (1.0 / done) + pivot)
-                moved = where(moved - moved == 0.0, moved, pivot)
-                delta = filled(S1, 0.0) + moved - pivot
-                s1, s2 = s1 - delta * done, s2 - delta * (s1 + s1 - delta * done)
-                pivots[i] = moved
-            S1[i], S2[i] = s1, s2
-    spare = len(t.cells) % p.fold  # rows that do not fill a last folded row
-    columns = width // p.fold
-    for j in range(spare * columns):
-        alone = x[first + rows * pitch + j] - pivots[j]
-        S1[j] += alone
-        S2[j] += alone * alone
-
-    slot = slots(t, p)
-    for b in t.b:
-        note = a.moments + ((slot + b) * p.parts + t.part) * NOTE
-        note[0] = 0.0
-        for copy in range(min(p.fold, len(t.cells))):
-            count, left = rows + (copy < spare), copy * columns + (b - t.b.start) * p.R2
-            # The set's columns, all measured from the first one's pivot.
-            origin, sum1, sum2 = pivots[left], 0.0, 0.0
-            for j in range(left, left + p.R2):
-                apart = pivots[j] - origin
-                sum1 += S1[j] + count * apart
-                sum2 += S2[j] + apart * (2 * S1[j] + count * apart)
-            n = float(count * p.R2)
-            offset = sum1 / n if p.centre else 0.0
-            merge(note, n, origin + offset, without_mean(sum2, n, offset))
+                offset, M2 = recentred(only(i, S1[i]), M2, float(n))
+                mean += offset
+                poor |= any_lane(offset * offset * n > M2 * 4.0)
+            means[i], M2s[i], guesses[i] = mean, M2, mean
+        if attempt and not poor:
+            break
 
 
 def apply_columns(t: Tile, p: Plan, a: Arrays) -> None:
-    """y = clamp((x − mean)·slope + shift), where slope = weight/√(var + eps) in each column."""
-    x, y, (first, end, width, pitch) = a.x, a.y, band_of(t, p)
-    means = a.tables + TABLES * t.worker * p.table
-    slopes, shifts, slot, j = means + p.table, means + 2 * p.table, slots(t, p), 0
-    for b in t.b:
-        s, (c, onward) = t.a.start * p.B + b, channel_of(t, p, b)
-        r = inverse_deviation(a.var[s], p.eps)
-        rest = a.rests[slot + b] * r if p.measured else 0.0
-        for _ in range(p.R2):
-            weight = 1.0 if p.row_weights else get(a.weight, c, 1.0) * p.scale
-            bias = 0.0 if p.row_weights else get(a.bias, c, 0.0) * p.scale
-            means[j], slopes[j], shifts[j] = a.mean[s], r * weight, bias - rest * weight
-            c, j = c + onward, j + 1
-    for table in (means, slopes, shifts):
-        repeat(table, j, width)
+    """y = clamp((x − mean)·slope + shift), where slope = r·weight in each column."""
+    x, y, (row, end, width, pitch), (c, each) = a.x, a.y, band_of(t, p), weights_of(t, p)
+    means, slopes, shifts = (
+        column_table(t, p, a, 0),
+        column_table(t, p, a, 1),
+        column_table(t, p, a, 2),
+    )
+    weights, biases, of_sets = (
+        column_table(t, p, a, 3),
+        column_table(t, p, a, 4),
+        set_tables(t, p, a),
+    )
+    for k in range(3):
+        spread(t, p, of_sets[k], 0.0, p.R2, column_table(t, p, a, k))
+    spread(t, p, a.weight + c, 1.0, each, weights)
+    spread(t, p, a.bias + c, 0.0, each, biases)
+    for i in vectors(0, width):
+        weight = filled(x, 1.0) if p.row_weights else weights[i] * p.scale
+        bias = filled(x, 0.0) if p.row_weights else biases[i] * p.scale
+        slopes[i], shifts[i] = slopes[i] * weight, bias - shifts[i] * weight
 
-    row = t.cells.start
-    while first < end:
+    c, weight, bias = t.cells.start, filled(x, p.scale), filled(x, 0.0)
+    while row < end:
         if p.row_weights:
-            weight, bias = get(a.weight, row, 1.0) * p.scale, get(a.bias, row, 0.0) * p.scale
-        for i in vectors(0, min(width, end - first)):
-            prefetch(x, i + (first + p.ahead))
-            v = (x[i + first] - means[i]) * slopes[i] + shifts[i]
-            y[i + first] = clamp(v * weight + bias if p.row_weights else v, p.low, p.high)
-        first, row = first + pitch, row + 1
+            weight = filled(x, get(a.weight, c, 1.0) * p.scale)
+            bias = filled(x, get(a.bias, c, 0.0) * p.scale)
+        cells = min(width, end - row)
+        for i in vectors(0, cells, lead(y, row, cells)):
+            prefetch(x, i + (row + p.ahead))
+            v = (x[i + row] - means[i]) * slopes[i] + shifts[i]
+            y[i + row] = clamp(v * weight + bias if p.row_weights else v, p.low, p.high)
+        row, c = row + pitch, c + 1
 
 
 def gather_columns(t: Tile, p: Plan, a: Arrays) -> None:
     """With g = dy·weight: Σg and Σg·x̂ for each set, and Σdy·x̂ and Σdy for each weight."""
-    x, dy, (first, _, width, pitch) = a.x, a.dy, band_of(t, p)
-    means, totals = a.tables + TABLES * t.worker * p.table, a.totals + 2 * t.worker * p.table
-    rs, rests, products = means + p.table, means + 2 * p.table, totals + p.table
-    tally, slot, j = a.tallies + 2 * t.worker * p.tally, slots(t, p), 0
-    for b in t.b:
-        s = t.a.start * p.B + b
-        r = inverse_deviation(a.var[s], p.eps)
-        for _ in range(p.R2):
-            means[j], rs[j], rests[j] = a.mean[s], r, a.rests[slot + b] * r if p.measured else 0.0
-            j += 1
-    columns, rows = j, len(t.cells) // p.fold
-    for table in (means, rs, rests):
-        repeat(table, columns, width)
-    for i in vectors(0, width):
-        totals[i] = products[i] = 0.0
+    x, dy, (row, end, width, pitch), (c, each) = a.x, a.dy, band_of(t, p), weights_of(t, p)
+    means, rs, rests = column_table(t, p, a, 0), column_table(t, p, a, 1), column_table(t, p, a, 2)
+    sums, products, of_sets = (
+        column_table(t, p, a, 3),
+        column_table(t, p, a, 4),
+        set_tables(t, p, a),
+    )
+    S1, tally = a.totals + 2 * t.worker * p.table, a.tallies + 2 * t.worker * p.tally
+    S2, sets, done = S1 + p.table, t.b.stop - t.b.start, 0
+    for k in range(3):
+        spread(t, p, of_sets[k], 0.0, p.R2, column_table(t, p, a, k))
+    while True:
+        if done % BLOCK_ROWS == 0 or row >= end:
+            bank(sums, S1, width, done > 0)
+            bank(products, S2, width, done > 0)
+        if row >= end:
+            break
+        along = along_x_hat = filled(x, 0.0)
+        weight = filled(x, get(a.weight, t.cells.start + done, 1.0) if p.row_weights else 1.0)
+        for i in vectors(0, min(width, end - row)):
+            prefetch(x, i + (row + p.soon))
+            prefetch(dy, i + (row + p.soon))
+            x_hat, g = only(i, (x[i + row] - means[i]) * rs[i] - rests[i]), only(i, dy[i + row])
+            if p.row_weights:
+                along, along_x_hat, g = along + g, along_x_hat + g * x_hat, g * weight
+            sums[i] += g
+            products[i] += g * x_hat
+        if p.row_weights:
+            tally[t.cells.start + done] += sum_lanes(along_x_hat)
+            tally[p.tally + t.cells.start + done] += sum_lanes(along)
+        row, done = row + pitch, done + 1
 
-    for done in range(0, rows, BLOCK_ROWS):
-        height, top = min(BLOCK_ROWS, rows - done), first + done * pitch
-        for i in vectors(0, width):
-            mean, scale, rest = means[i], rs[i], rests[i]
-            total = product = filled(x, 0.0)
-            for row in range(height):
-                here = i + (top + row * pitch)
-                prefetch(x, here + height * pitch)
-                prefetch(dy, here + height * pitch)
-                x_hat, g = (x[here] - mean) * scale - rest, dy[here]
-                if p.row_weights:
-                    c = t.cells.start + done + row
-                    tally[c] += sum_lanes(only(i, g * x_hat))
-                    tally[p.tally + c] += sum_lanes(only(i, g))
-                    g *= get(a.weight, c, 1.0)
-                total += g
-                product += g * x_hat
-            totals[i] += total
-            products[i] += product
-    for j in range(len(t.cells) % p.fold * columns):
-        k = first + rows * pitch + j
-        totals[j] += dy[k]
-        products[j] += dy[k] * ((x[k] - means[j]) * rs[j] - rests[j])
-
-    for j in range(width - columns - 1, -1, -1):  # unfold
-        totals[j] += totals[j + columns]
-        products[j] += products[j + columns]
-    j = 0
-    for b in t.b:
-        (c, onward), sum_g, sum_g_x_hat = channel_of(t, p, b), 0.0, 0.0
-        for _ in range(p.R2):
-            weight = 1.0
-            if not p.row_weights:
-                weight = get(a.weight, c, 1.0)
-                tally[c] += products[j]
-                tally[p.tally + c] += totals[j]
-            sum_g, sum_g_x_hat = sum_g + totals[j] * weight, sum_g_x_hat + products[j] * weight
-            c, j = c + onward, j + 1
-        note = a.sums + ((slot + b) * p.parts + t.part) * NOTE
-        note[0], note[1] = sum_g, sum_g_x_hat
+    for totals, tallied, noted in (
+        (S1, tally + (p.tally + c), notes(t, p, a.sums, t.part)[0]),
+        (S2, tally + c, notes(t, p, a.sums, t.part)[1]),
+    ):
+        columns = sets * p.R2
+        if p.period * p.pack == 1:  # all the sets take one weight
+            collect(totals, columns, p.fold, 1)
+            for j in range(columns):
+                tallied[0] += totals[j]
+                totals[j] *= get(a.weight, 0, 1.0)
+        elif not p.row_weights:
+            collect(totals, columns, p.fold, each)
+            columns //= each
+            for i in vectors(0, columns):
+                tallied[i] += totals[i]
+                totals[i] *= get(a.weight, i + c, 1.0)
+        collect(totals, columns, 1, columns // sets)
+        for i in vectors(0, sets):
+            noted[i] = totals[i]
 
 
 def dx_columns(t: Tile, p: Plan, a: Arrays) -> None:
     """dx = r·(g − mean(g) − x̂·mean(g·x̂)) = r·(dy·weight − shift − (x − mean)·slope)."""
-    x, dy, dx, (first, end, width, pitch) = a.x, a.dy, a.dx, band_of(t, p)
-    means = a.tables + TABLES * t.worker * p.table
-    rs, weights = means + p.table, means + 2 * p.table
-    slopes, shifts, slot, j = means + 3 * p.table, means + 4 * p.table, slots(t, p), 0
-    for b in t.b:
-        s, (c, onward) = t.a.start * p.B + b, channel_of(t, p, b)
-        r = inverse_deviation(a.var[s], p.eps)
-        rest = a.rests[slot + b] * r if p.measured else 0.0
-        mean_g, mean_g_x_hat = gradient_means(p, a, slot + b)
-        for _ in range(p.R2):
-            means[j], rs[j], weights[j] = a.mean[s], r, get(a.weight, c, 1.0)
-            slopes[j], shifts[j] = r * mean_g_x_hat, mean_g - rest * mean_g_x_hat
-            c, j = c + onward, j + 1
-    for table in (means, rs, weights, slopes, shifts):
-        repeat(table, j, width)
+    x, dy, dx, (row, end, width, pitch), (c, each) = (
+        a.x,
+        a.dy,
+        a.dx,
+        band_of(t, p),
+        weights_of(t, p),
+    )
+    means, rs, rests = column_table(t, p, a, 0), column_table(t, p, a, 1), column_table(t, p, a, 2)
+    shifts, slopes, weights = (
+        column_table(t, p, a, 3),
+        column_table(t, p, a, 4),
+        column_table(t, p, a, 5),
+    )
+    of_sets = set_tables(t, p, a)
+    for k in range(5 if p.through_var else 2):
+        spread(t, p, of_sets[k], 0.0, p.R2, column_table(t, p, a, k))
+    spread(t, p, a.weight + c, 1.0, each, weights)
+    for i in vectors(0, width if p.through_var else 0):
+        shifts[i], slopes[i] = shifts[i] - rests[i] * slopes[i], rs[i] * slopes[i]
 
-    row = t.cells.start
-    while first < end:
-        weight = filled(x, get(a.weight, row if p.row_weights else 0, 1.0))
-        for i in vectors(0, min(width, end - first)):
-            prefetch(x, i + (first + p.ahead))
-            prefetch(dy, i + (first + p.ahead))
-            g = dy[i + first] * (weight if p.row_weights else weights[i])
+    c = t.cells.start
+    while row < end:
+        weight, cells = (
+            filled(x, get(a.weight, c if p.row_weights else 0, 1.0)),
+            min(width, end - row),
+        )
+        for i in vectors(0, cells, lead(dx, row, cells)):
+            prefetch(x, i + (row + p.ahead))
+            prefetch(dy, i + (row + p.ahead))
+            g = dy[i + row] * (weight if p.row_weights else weights[i])
             if p.through_var:
-                g = g - shifts[i] - (x[i + first] - means[i]) * slopes[i]
-            dx[i + first] = g * rs[i]
-        first, row = first + pitch, row + 1
+                g = g - shifts[i] - (x[i + row] - means[i]) * slopes[i]
+            dx[i + row] = g * rs[i]
+        row, c = row + pitch, c + 1

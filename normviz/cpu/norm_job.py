@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from normviz.cpu.machine.blocks import Result, Scratch, Table, Tensor, WideScratch
+from normviz.cpu.machine.blocks import Result, Scratch, Table, Tensor, WideScratch, WideTable
 
 BLOCK = 4096  # cells summed in the compute type before a float64 total takes over
-BLOCK_ROWS = 32  # the same for a column
-NOTE = 3  # numbers in a note
+BLOCK_ROWS = 64  # the same for a column
+SET_TABLES, COLUMN_TABLES = 5, 6  # that each worker has
 SHARE = 5  # numbers in a traced share: its thread, start and stop, and two sums
 
 
@@ -47,7 +47,7 @@ class Plan(NamedTuple):
     scale: float
     low: float
     high: float
-    measured: bool  # the statistics come from x, so `a.rests` is filled in
+    measured: bool  # the statistics are in `a.moments`, not yet in `a.mean` and `a.var`
     through_mean: bool  # dx has the term mean(g)
     through_var: bool  # dx has the term x̂·mean(g·x̂)
     momentum: float
@@ -57,8 +57,11 @@ class Plan(NamedTuple):
 
     workers: int
     parts: int
-    ahead: int  # cells from one tile to the next, to prefetch
-    worker_slots: int  # unsplit sets need their notes only during their tile, and reuse them
+    part_cells: int  # of a set, in each part but the last
+    soon: int  # how far ahead a summing loop prefetches, in cells
+    ahead: int  # the same for a writing loop, which may fetch the next tile
+    slots: int  # sets that the notes have room for
+    sets: int  # cells in each of a worker's set tables
     # The rows schedule: a set is runs of `run` cells, each with one weight or one per cell.
     run: int
     jump: int  # from the start of a run to that of the next
@@ -66,7 +69,7 @@ class Plan(NamedTuple):
     # The columns schedule.
     fold: int  # narrow rows are taken this many at a time, to fill whole vectors
     row_weights: bool  # the weight changes down a column instead of along a row
-    table: int  # cells in each of a worker's tables
+    table: int  # cells in each of a worker's column tables
     # Gradients of the weight and the bias.
     tally: int  # cells in each of a worker's float64 tallies
     recent: int  # the same for its recent sums, or 0 if it adds straight to the gradients
@@ -80,10 +83,10 @@ class Arrays(NamedTuple):
     bias: Table
     mean: Table
     var: Table
-    moments: WideScratch  # a note for each part of each set: count, mean, Σ(x − mean)²
-    rests: WideScratch  # for each set, what rounding took from `mean`
-    tables: Scratch
-    totals: WideScratch  # tables too
+    moments: WideTable  # notes on each part of each set: its mean, and M2 = Σ(x − mean)²
+    set_tables: Table
+    tables: Scratch  # column tables
+    totals: WideScratch  # two more
     old_mean: Table
     old_var: Table
     new_mean: Table
@@ -93,7 +96,7 @@ class Arrays(NamedTuple):
     dx: Tensor
     dweight: Table
     dbias: Table
-    sums: WideScratch  # a note for each part of each set: Σg, Σg·x̂
-    tallies: WideScratch
+    sums: WideTable  # notes too: Σg and Σg·x̂
+    tallies: WideTable
     recent_dweight: Table
     recent_dbias: Table

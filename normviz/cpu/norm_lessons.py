@@ -11,8 +11,8 @@ import numpy as np
 
 from normviz.cpu.machine.cells import as_half, get, rounded
 from normviz.cpu.machine.jit import outlined
-from normviz.cpu.norm_job import NOTE, Arrays, Plan, Tile
-from normviz.cpu.norm_sets import inverse_deviation, slots
+from normviz.cpu.norm_job import Arrays, Plan, Tile
+from normviz.cpu.norm_sets import notes, set_tables
 
 SUMMATIONS = SERIAL, FUNNEL, INTERLEAVED, SEQUENTIAL = range(4)
 VARIANCES = CORRECTED, TWO_PASS, ONE_PASS, WELFORD = range(4)
@@ -120,7 +120,7 @@ def measure_lesson(t: Tile, p: Plan, a: Arrays) -> None:
 
 def gather_uncentred(t: Tile, p: Plan, a: Arrays) -> None:
     """Σg·x̂ as r·(Σg·x − mean·Σg): equal on paper, but it cancels when the mean is large."""
-    slot, real = slots(t, p), a.mean
+    real, rs, (sums, products) = a.mean, set_tables(t, p, a)[1], notes(t, p, a.sums, 0)
     for b in t.b:
         s, sum_g, sum_g_x = t.a.start * p.B + b, 0.0, 0.0
         for row in range(s // p.B * p.R1, (s // p.B + 1) * p.R1):
@@ -131,5 +131,4 @@ def gather_uncentred(t: Tile, p: Plan, a: Arrays) -> None:
                 sum_g = rounded(real, sum_g + g)
                 sum_g_x = rounded(real, sum_g_x + rounded(real, g * a.x[k]))
         centred = rounded(real, sum_g_x - rounded(real, a.mean[s] * sum_g))
-        note = a.sums + (slot + b) * NOTE
-        note[0], note[1] = sum_g, centred * inverse_deviation(a.var[s], p.eps)
+        sums[b - t.b.start], products[b - t.b.start] = sum_g, centred * rs[b - t.b.start]

@@ -10,12 +10,13 @@ from normviz.cpu import norm_sets as whole
 from normviz.cpu.machine.jit import Loop
 from normviz.cpu.machine.threads import Cut, Stage
 from normviz.cpu.machine.vectors import LANES
-from normviz.cpu.norm_job import NOTE, Lesson, Plan
+from normviz.cpu.norm_job import Lesson, Plan
 from normviz.geometry.sets import FASTEST, Method, Norm, Sets
 
 TILE = 4096  # cells of the rows schedule: x and y then fit the first cache
 MOST_TILE_SETS = 256
-BAND = 1024  # columns: their tables fit the first cache
+BAND = 512  # columns: their tables fit the first cache
+SHORT_SET = 256  # cells. Up to this, adding up a set's lanes costs more than summing its cells
 SHORT_RUN = 256  # below this, batch norm's planes go faster as columns
 MOST_ADDITIONS = 256  # to one float32 sum of a weight's gradient
 
@@ -54,7 +55,6 @@ class Layout(NamedTuple):
 class Schedule(NamedTuple):
     plan: Plan
     stages: list[Stage]
-    notes: int  # numbers in `moments` and in `sums`
     by_columns: bool
     sentence: str
 
@@ -90,22 +90,34 @@ def _row_layout(s: Sets, request: Request, workers: int, may_split: bool) -> Lay
     per_cell = request.gradients and s.step == 1
     if request.traced >= 0:
         return Layout(s, False, Cut(s.n, -(-s.n // workers)), b)
-    if per_cell and 48 * workers >= s.B and s.period == s.R2 > TILE:
+    if per_cell and s.number <= 48 * workers and s.period == s.R2 > TILE:
         # With so few rows, a copy of dweight for each worker would rival x in size.
-        return Layout(s, False, _split(1, s.n, workers, LANES), Cut(s.B, s.B), 1, True)
+        b = Cut(s.B, s.B if workers > 1 else 1)
+        return Layout(s, False, _split(1, s.n, workers, LANES), b, shared_gradients=True)
     return Layout(s, False, _split(b.count, s.n, workers, LANES), b)
 
 
 def _column_layout(s: Sets, request: Request, workers: int, may_split: bool) -> Layout:
-    row = s.B * s.R2
-    whole_vectors = LANES // gcd(s.R2, LANES)
-    band = s.B if row <= 2 * BAND else max(1, BAND // s.R2 // whole_vectors) * whole_vectors
-    b = Cut(s.B, min(s.B, band if band * s.R2 <= 4 * BAND else max(1, BAND // s.R2)))
-    fold = LANES // gcd(row, LANES) if row < 8 * LANES and not _row_weights(s) else 1
+    row, whole_vectors, fold = s.B * s.R2, LANES // gcd(s.R2, LANES), 1
+    band = max(1, BAND // s.R2 // whole_vectors) * whole_vectors
+    if (
+        row <= (3 if s.R1 <= 256 else 8) * BAND
+    ):  # a tall band is not cached anyway, so let it stream
+        band = s.B
+    elif band * s.R2 > 3 * BAND:
+        band = max(1, 2 * BAND // s.R2)
+    b = Cut(s.B, min(s.B, band))
+    if row < BAND and not _row_weights(s):
+        fold = LANES // gcd(row, LANES) if row < 8 * LANES else 1
+        fold *= max(1, min(BAND // (fold * row), s.R1 // (32 * fold)))
     if not may_split:
         part = Cut(s.R1, s.R1)
     elif request.traced >= 0:
         part = Cut(s.R1, -(-s.R1 // workers))
+    elif (
+        request.fixed_stats and not request.measure
+    ):  # no part waits for another, so keep it cached
+        part = Cut(s.R1, min(s.R1, 64 * fold * max(1, BAND // (fold * row))))
     else:
         part = _split(s.A * b.count, s.R1, workers, fold)
     return Layout(s, True, part, b, fold)
@@ -131,11 +143,15 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
     s, lesson = layout.sets, _lesson(norm, request.real_bits)
     run = s.R2 if s.step == 1 else min(s.step, s.R2)
     table = layout.b.tile * s.R2 * layout.fold if layout.by_columns else 0
+    if _short(layout):
+        table = LANES * LANES
     if is_lesson(norm.method):
         table = max(table, 2 * lesson.items * lesson.lanes)
     per_cell = request.backward and not layout.by_columns and s.step == 1
     weights = _padded(s.period * s.pack)
-    banks = per_cell and request.gradients and MOST_ADDITIONS * workers < s.B
+    alone = workers == 1 and s.number <= MOST_ADDITIONS
+    recent = per_cell and request.gradients and not (layout.shared_gradients or alone)
+    banks = recent and s.number > MOST_ADDITIONS * workers
     return Plan(
         *s,
         n=s.n,
@@ -153,8 +169,11 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
         traced=request.traced,
         workers=workers,
         parts=layout.part.count,
-        ahead=_ahead(layout),
-        worker_slots=_padded(layout.b.tile),
+        part_cells=layout.part.tile * (s.R2 if layout.by_columns else 1),
+        soon=_soon(layout),
+        ahead=_ahead(layout, request),
+        slots=s.number if layout.part.count > 1 else workers * _padded(layout.b.tile),
+        sets=_padded(layout.b.tile),
         run=run,
         jump=s.B * s.R2 if s.R1 > 1 else run,
         weight_jump=int(s.R1 == 1),
@@ -162,18 +181,32 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
         row_weights=layout.by_columns and _row_weights(s),
         table=_padded(table),
         tally=weights if banks or (request.backward and not per_cell) else 0,
-        recent=weights if per_cell and request.gradients and not layout.shared_gradients else 0,
+        recent=weights if recent else 0,
         bank_every=max(1, MOST_ADDITIONS // layout.b.tile),
     )
 
 
-def _ahead(layout: Layout) -> int:
-    """While a tile is written the next is fetched, or if tiles are large, what comes soon."""
+def _short(layout: Layout) -> bool:
     s = layout.sets
-    if layout.by_columns:
-        return 2 * s.B * s.R2 if layout.b.count > 1 else 1024
-    cells = layout.b.tile * s.R2
-    return cells if layout.part.count == 1 and cells <= 32 * TILE else 1024
+    return not layout.by_columns and s.R1 == layout.part.count == 1 and s.n <= SHORT_SET
+
+
+def _soon(layout: Layout) -> int:
+    """A few rows down a band or a set of runs, and otherwise a little way on."""
+    s = layout.sets
+    width = layout.b.tile * s.R2 if layout.by_columns else s.R2
+    if s.R1 > 1 and width < min(s.B * s.R2, TILE):
+        return s.B * s.R2 * -(-BAND // width)
+    return 2 * BAND
+
+
+def _ahead(layout: Layout, request: Request) -> int:
+    """While a tile that was summed is written from the cache, the next is fetched."""
+    s = layout.sets
+    summed = request.measure or request.backward
+    if not summed or layout.part.count > 1 or layout.b.tile * s.n > 64 * TILE:
+        return _soon(layout)
+    return layout.b.tile * (s.R2 if layout.b.count > 1 else s.n)
 
 
 def _padded(cells: int) -> int:
@@ -182,33 +215,41 @@ def _padded(cells: int) -> int:
 
 
 def _stages(norm: Norm, request: Request, layout: Layout, p: Plan) -> list[Stage]:
-    s, down = layout.sets, layout.by_columns
-    each_set = (Cut(), Cut(s.A), layout.b)
-    each_part = (layout.part, *each_set[1:])
-    steps: list[tuple[Loop, tuple[Cut, ...]]] = []
-    if request.measure and is_lesson(norm.method):
-        steps += [(lessons.measure_lesson, each_part)]
-    elif request.measure:
-        steps += [(columns.measure_columns if down else rows.measure_rows, each_part)]
-        steps += [(whole.copy_shares, each_part)] * (request.traced >= 0)
-        steps += [(whole.settle, each_set)]
-    steps += [(whole.update_running, each_set)] * bool(request.running)
-    if not request.backward:
-        steps += [(columns.apply_columns if down else rows.apply_rows, each_part)] * request.apply
-    else:
-        if p.through_var or request.gradients:
-            steps += [(columns.gather_columns if down else rows.gather_rows, each_part)]
-        steps += [(whole.bank_gradients, each_part)] * bool(p.recent and p.tally)
-        steps += [(lessons.gather_uncentred, each_part)] * (norm.method.gradient == "uncentred")
-        steps += [(columns.dx_columns if down else rows.dx_rows, each_part)]
+    measure, apply, gather, dx = (
+        (columns.measure_columns, columns.apply_columns, columns.gather_columns, columns.dx_columns)
+        if layout.by_columns
+        else (rows.measure_rows, rows.apply_rows, rows.gather_rows, rows.dx_rows)
+    )
+    grid = layout.part, Cut(layout.sets.A), layout.b
+    stages: list[list[Loop]] = [[]]
 
-    if p.parts == 1:
-        stages = [Stage([loop for loop, _ in steps], each_part)]
-    else:  # every part must be summed before any is used
-        stages = [Stage([loop], grid) for loop, grid in steps]
-    if request.gradients and not layout.shared_gradients:
-        stages.append(Stage([whole.total_gradients], [Cut(s.period * s.pack, TILE)]))
-    return stages
+    def wait_for_all_parts() -> None:
+        if p.parts > 1:
+            stages.append([])
+        if whole.settle not in stages[-1]:
+            stages[-1].append(whole.settle)
+
+    if p.measured:
+        stages[-1].append(rows.measure_short_rows if _short(layout) else measure)
+        stages[-1] += [whole.copy_shares] * (request.traced >= 0)
+        wait_for_all_parts()
+    else:
+        stages[-1] += [*[lessons.measure_lesson] * request.measure, whole.settle]
+    stages[-1] += [whole.update_running] * bool(request.running)
+    if not request.backward:
+        stages[-1] += [apply] * request.apply
+        return [Stage(loops, grid) for loops in stages]
+
+    stages[-1] += [gather] * (p.through_var or request.gradients)
+    stages[-1] += [whole.bank_gradients] * bool(p.recent and p.tally)
+    if p.through_var:
+        stages[-1] += [lessons.gather_uncentred] * (norm.method.gradient == "uncentred")
+        wait_for_all_parts()
+        stages[-1].append(whole.settle_gradients)
+    stages[-1].append(dx)
+    total = Stage([whole.total_gradients], [Cut(p.period * p.pack, TILE)])
+    totals = [total] * (request.gradients and bool(p.tally or p.recent))
+    return [Stage(loops, grid) for loops in stages] + totals
 
 
 def _sentence(layout: Layout, workers: int) -> str:
@@ -225,8 +266,7 @@ def schedule(norm: Norm, request: Request, workers: int) -> Schedule:
     layout = (_column_layout if by_columns else _row_layout)(sets, request, workers, not in_order)
     workers = min(workers, layout.part.count * sets.A * layout.b.count)
     plan = _plan(norm, request, layout, workers)
-    slots = sets.number * plan.parts if plan.parts > 1 else workers * plan.worker_slots
     sentence = _sentence(layout, workers)
     if request.measure and is_lesson(norm.method):
         sentence += f" Each set is summed in the order of a team of {plan.lesson.items}."
-    return Schedule(plan, _stages(norm, request, layout, plan), slots * NOTE, by_columns, sentence)
+    return Schedule(plan, _stages(norm, request, layout, plan), by_columns, sentence)

@@ -6,143 +6,178 @@ as the planes of a group. A tile holds a few sets, or one part of a huge set.
 
 from math import isfinite
 
-from normviz.cpu.machine.cells import filled, get, prefetch, present, rounded
+from normviz.cpu.machine.cells import filled, get, lead, prefetch, present, rounded, spaced
 from normviz.cpu.machine.jit import helper
-from normviz.cpu.machine.vectors import clamp, only, sum_lanes, vectors
-from normviz.cpu.norm_job import BLOCK, NOTE, Arrays, Plan, Tile
-from normviz.cpu.norm_sets import gradient_means, inverse_deviation, merge, slots, without_mean
+from normviz.cpu.machine.vectors import LANES, clamp, first_cell, only, sum_lanes, vectors, wide
+from normviz.cpu.norm_job import BLOCK, COLUMN_TABLES, Arrays, Plan, Tile
+from normviz.cpu.norm_sets import notes, recentred, set_tables
 
 
 @helper
-def runs_of(t: Tile, p: Plan) -> range:
-    """The runs that the tile's part of a set touches."""
-    return range(t.cells.start // p.run, (t.cells.stop - 1) // p.run + 1)
+def runs_of(t: Tile, length: int) -> range:
+    """The runs of this length that the tile's part of a set touches."""
+    return range(t.cells.start // length, (t.cells.stop - 1) // length + 1)
 
 
 @helper
-def run_of(t: Tile, p: Plan, s: int, k: int) -> tuple[int, int, int]:
-    """Where run k of set s starts in x, and which of its cells belong to the tile."""
-    start, stop = t.cells.start - k * p.run, t.cells.stop - k * p.run
-    return s * p.R2 + k * p.jump, max(start, 0), min(stop, p.run)
+def part_of_run(t: Tile, k: int, length: int) -> tuple[int, int]:
+    """Which cells of run k belong to the tile."""
+    start, stop = t.cells.start - k * length, t.cells.stop - k * length
+    return start if start > 0 else 0, stop if stop < length else length
 
 
 @helper
-def first_weight(p: Plan, s: int) -> int:
-    return 0 if p.step * p.period == p.R2 else s * (p.R2 // p.step) % p.period
+def next_weight(p: Plan, c: int, each: int) -> int:
+    return c + each if c + each < p.period else 0
 
 
 def measure_rows(t: Tile, p: Plan, a: Arrays) -> None:
-    """Two passes over each block while it is in the cache: its mean, then its deviations."""
-    x, slot, runs = a.x, slots(t, p), runs_of(t, p)
+    """Each block sums d = x − guess and d², with its first 16 cells' mean as the guess.
+
+    Then mean = guess + Σd/n and M2 = Σd² − (Σd)²/n. That cancels only if the guess was poor,
+    and such a block, still in the cache, is summed again from its true mean.
+    """
+    x, runs, (means, M2s) = a.x, runs_of(t, p.R2), notes(t, p, a.moments, t.part)
     for s in t.b:
-        note = a.moments + ((slot + s) * p.parts + t.part) * NOTE
-        note[0] = 0.0
+        count = mean = M2 = 0.0
         for k in runs:
-            run, start, stop = run_of(t, p, s, k)
-            while start < stop:
-                first, n = run + start, min(stop - start, BLOCK)
-                total = squares = filled(x, 0.0)
-                mean = correction = 0.0
+            run, (start, stop) = (k * p.B + s) * p.R2, part_of_run(t, k, p.R2)
+            for first in range(run + start, run + stop, BLOCK):
+                n, guess = min(run + stop - first, BLOCK), 0.0
                 if p.centre:
-                    # Measured from one of its own cells, a constant block sums to exactly 0.
-                    origin = x[first] if isfinite(x[first]) else 0.0
+                    for i in vectors(first, first + 1 if n < LANES else first + LANES):
+                        guess = x[first] if n < LANES else sum_lanes(x[i] * (1 / LANES))
+                for _ in range(2):
+                    guess = rounded(a.mean, guess) if isfinite(guess) else 0.0
+                    total = squares = filled(x, 0.0)
                     for i in vectors(first, first + n):
-                        total += only(i, x[i] - origin)
-                    mean = rounded(a.mean, origin + sum_lanes(total) * (1.0 / n))
-                    total = filled(x, 0.0)
-                for i in vectors(first, first + n):
-                    deviation = only(i, x[i] - mean)
-                    total += deviation
-                    squares += deviation * deviation
-                M2 = sum_lanes(squares)
-                if p.centre and isfinite(mean):  # Σ(x − mean) is what the first pass rounded off
-                    correction = sum_lanes(total) * (1.0 / n)
-                    M2 = without_mean(M2, float(n), correction)
-                merge(note, float(n), mean + correction, M2)
-                start += n
+                        prefetch(x, i + p.soon)
+                        d = only(i, x[i] - guess)
+                        total += d
+                        squares += d * d
+                    offset = sum_lanes(total) / n if p.centre else 0.0
+                    guess, spread = guess + offset, sum_lanes(squares) - n * offset * offset
+                    if not spread < n * offset * offset:
+                        break
+                # Chan's formula takes the block into the set.
+                delta, share = guess - (mean if isfinite(mean) else 0.0), n / (count + n)
+                M2 += (0.0 if spread < 0 else spread) + (
+                    delta * delta * count * share if count else 0.0
+                )
+                count, mean = count + n, mean + delta * share
+        means[s - t.b.start], M2s[s - t.b.start] = mean, M2
+
+
+def measure_short_rows(t: Tile, p: Plan, a: Arrays) -> None:
+    """Two passes over 16 sets at a time, whose lanes are then all added up together."""
+    x, n, (means, M2s) = a.x, p.R2, notes(t, p, a.moments, 0)
+    lanes = a.tables + COLUMN_TABLES * t.worker * p.table  # Σd of each set, and then Σd²
+    guesses, square = lanes + 3 * LANES * LANES, LANES * LANES
+    for j in vectors(0, t.b.stop - t.b.start):
+        first = t.b.start + first_cell(j)
+        sets = min(t.b.stop - first, LANES)
+        for k in range(LANES):
+            guesses[k] = x[(first + k) * n] if p.centre and k < sets else 0.0
+        for _ in range(2 if p.centre else 1):
+            for slot in vectors(0, square):
+                k, total, squares = first_cell(slot) >> 4, filled(x, 0.0), filled(x, 0.0)
+                guess, start = filled(x, guesses[k]), (first + k) * n
+                for i in vectors(start, start + n if k < sets else 0):
+                    prefetch(x, i + p.soon)
+                    d = only(i, x[i] - guess)
+                    total += d
+                    squares += d * d
+                lanes[slot], lanes[slot + square] = total, squares
+            for halvings in range(4):  # add neighbours, until each set has one number of each
+                for i in vectors(0, square >> halvings):
+                    pair = i + first_cell(i)
+                    lanes[i] = spaced(lanes, pair, 2) + spaced(lanes, pair + 1, 2)
+            i = j + -first_cell(j)
+            mean, M2 = wide(guesses[i]), wide(lanes[i + LANES])
+            if p.centre:
+                offset, M2 = recentred(wide(lanes[i]), M2, float(n))
+                mean += offset
+            means[j], M2s[j], guesses[i] = mean, M2, mean
 
 
 def apply_rows(t: Tile, p: Plan, a: Arrays) -> None:
-    """y = clamp(((x − mean)·r·weight + bias)·scale), with r = 1/√(var + eps)."""
-    x, y, slot, runs = a.x, a.y, slots(t, p), runs_of(t, p)
+    """y = clamp((x̂·weight + bias)·scale), where x̂ = (x − mean)·r."""
+    x, y, runs, (means, rs, rests, _, _) = a.x, a.y, runs_of(t, p.run), set_tables(t, p, a)
+    each = p.R2 // p.step  # weights that a set takes
+    c = t.b.start * each % p.period
     for s in t.b:
-        mean, r = a.mean[s], inverse_deviation(a.var[s], p.eps)
-        rest = a.rests[slot + s] * r if p.measured else 0.0
-        c = first_weight(p, s)
+        j = s - t.b.start
+        mean, r, rest = filled(x, means[j]), filled(x, rs[j]), filled(x, rests[j])
         for k in runs:
-            run, start, stop = run_of(t, p, s, k)
-            if p.step == 1:  # a weight per cell
-                for i in vectors(start, stop):
+            run, (start, stop) = s * p.R2 + k * p.jump, part_of_run(t, k, p.run)
+            short = lead(y, run + start, stop - start)
+            if p.step == 1:  # a weight for each cell
+                for i in vectors(start, stop, short):
                     prefetch(x, i + (run + p.ahead))
                     x_hat = (x[i + run] - mean) * r - rest
                     affine = x_hat * get(a.weight, i + c, 1.0) + get(a.bias, i + c, 0.0)
                     y[i + run] = clamp(affine * p.scale, p.low, p.high)
             else:  # one weight for the run
                 channel = c + k * p.weight_jump
-                weight = get(a.weight, channel, 1.0) * p.scale
-                slope, shift = r * weight, get(a.bias, channel, 0.0) * p.scale - rest * weight
-                for i in vectors(run + start, run + stop):
+                weight = filled(x, get(a.weight, channel, 1.0))
+                slope, shift = r * weight, get(a.bias, channel, 0.0) - rest * weight
+                for i in vectors(run + start, run + stop, short):
                     prefetch(x, i + p.ahead)
-                    y[i] = clamp((x[i] - mean) * slope + shift, p.low, p.high)
+                    y[i] = clamp(((x[i] - mean) * slope + shift) * p.scale, p.low, p.high)
+        c = next_weight(p, c, each)
 
 
 def gather_rows(t: Tile, p: Plan, a: Arrays) -> None:
     """With g = dy·weight: Σg and Σg·x̂ for each set, and Σdy·x̂ and Σdy for each weight."""
-    x, dy, slot, runs = a.x, a.dy, slots(t, p), runs_of(t, p)
-    tally = a.tallies + 2 * t.worker * p.tally
+    x, dy, runs, (means, rs, rests, _, _) = a.x, a.dy, runs_of(t, p.run), set_tables(t, p, a)
+    (sums, products), tally = notes(t, p, a.sums, t.part), a.tallies + 2 * t.worker * p.tally
     dweight, dbias = a.recent_dweight + t.worker * p.recent, a.recent_dbias + t.worker * p.recent
+    each = p.R2 // p.step
+    c = t.b.start * each % p.period
     for s in t.b:
-        mean, r = a.mean[s], inverse_deviation(a.var[s], p.eps)
-        rest = a.rests[slot + s] * r if p.measured else 0.0
-        c = first_weight(p, s)
-        sum_g = sum_g_x_hat = 0.0
+        j, sum_g, sum_g_x_hat = s - t.b.start, 0.0, 0.0
+        mean, r, rest = filled(x, means[j]), filled(x, rs[j]), filled(x, rests[j])
         for k in runs:
-            run, start, stop = run_of(t, p, s, k)
+            run, (start, stop) = s * p.R2 + k * p.jump, part_of_run(t, k, p.run)
             while start < stop:
-                end = min(start + BLOCK, stop)
-                total = products = filled(x, 0.0)
-                weight = 1.0
-                if p.step == 1:
-                    for i in vectors(start, end):
-                        x_hat, slope = (x[i + run] - mean) * r - rest, dy[i + run]
-                        g = slope * get(a.weight, i + c, 1.0)
-                        total += only(i, g)
-                        products += only(i, g * x_hat)
+                total = product = filled(x, 0.0)
+                for i in vectors(start, min(start + BLOCK, stop)):
+                    prefetch(dy, i + (run + p.ahead))
+                    x_hat, g = only(i, (x[i + run] - mean) * r - rest), only(i, dy[i + run])
+                    if p.step == 1:
                         if present(dweight):
-                            dweight[i + c] += slope * x_hat
+                            dweight[i + c] += g * x_hat
                         if present(dbias):
-                            dbias[i + c] += slope
-                else:
-                    for i in vectors(run + start, run + end):
-                        x_hat, slope = only(i, (x[i] - mean) * r - rest), only(i, dy[i])
-                        total += slope
-                        products += slope * x_hat
-                    channel = c + k * p.weight_jump
+                            dbias[i + c] += g
+                        g *= get(a.weight, i + c, 1.0)
+                    total += g
+                    product += g * x_hat
+                weight, channel, start = 1.0, c + k * p.weight_jump, start + BLOCK
+                if p.step > 1:
                     weight = get(a.weight, channel, 1.0)
-                    tally[channel] += sum_lanes(products)
+                    tally[channel] += sum_lanes(product)
                     tally[p.tally + channel] += sum_lanes(total)
                 sum_g += sum_lanes(total) * weight
-                sum_g_x_hat += sum_lanes(products) * weight
-                start = end
-        note = a.sums + ((slot + s) * p.parts + t.part) * NOTE
-        note[0], note[1] = sum_g, sum_g_x_hat
+                sum_g_x_hat += sum_lanes(product) * weight
+        sums[j], products[j], c = sum_g, sum_g_x_hat, next_weight(p, c, each)
 
 
 def dx_rows(t: Tile, p: Plan, a: Arrays) -> None:
     """dx = r·(g − mean(g) − x̂·mean(g·x̂)). With fixed statistics, dx = r·g."""
-    x, dy, dx, slot, runs = a.x, a.dy, a.dx, slots(t, p), runs_of(t, p)
+    x, dy, dx, runs, each = a.x, a.dy, a.dx, runs_of(t, p.run), p.R2 // p.step
+    means, rs, rests, mean_gs, mean_g_x_hats = set_tables(t, p, a)
+    c = t.b.start * each % p.period
     for s in t.b:
-        mean, r = a.mean[s], inverse_deviation(a.var[s], p.eps)
-        rest = a.rests[slot + s] * r if p.measured else 0.0
-        mean_g, mean_g_x_hat = gradient_means(p, a, slot + s)
-        c = first_weight(p, s)
+        j = s - t.b.start
+        mean, r, rest = filled(x, means[j]), filled(x, rs[j]), filled(x, rests[j])
+        mean_g, mean_g_x_hat = filled(x, mean_gs[j]), filled(x, mean_g_x_hats[j])
         for k in runs:
-            run, start, stop = run_of(t, p, s, k)
+            run, (start, stop) = s * p.R2 + k * p.jump, part_of_run(t, k, p.run)
             weight = filled(x, get(a.weight, c + k * p.weight_jump, 1.0))
-            for i in vectors(start, stop):
+            for i in vectors(start, stop, lead(dx, run + start, stop - start)):
                 prefetch(x, i + (run + p.ahead))
-                prefetch(dy, i + (run + p.ahead))
                 g = dy[i + run] * (get(a.weight, i + c, 1.0) if p.step == 1 else weight)
                 if p.through_var:
                     g = g - mean_g - ((x[i + run] - mean) * r - rest) * mean_g_x_hat
                 dx[i + run] = g * r
+        c = next_weight(p, c, each)

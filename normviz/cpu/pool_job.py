@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from normviz.cpu.machine.blocks import IndexScratch, Indices, Scratch, Switch, Table, Tensor
+from normviz.cpu.machine.blocks import IndexScratch, Indices, SumScratch, Switch, Table, Tensor
 from normviz.cpu.machine.jit import helper
 from normviz.geometry.windows import Axis
 
@@ -29,7 +29,9 @@ class Plan(NamedTuple):
     clamp_edges: bool
     along_w: bool  # a vector holds neighbours along a row; otherwise, the channels of one cell
     line: int  # cells in each of a worker's lines
-    box: int  # cells in each worker's `sums`, or 0 if that is dx itself
+    batch: int  # short rows that share a line
+    pitch: int  # cells from one of those to the next
+    box: int  # cells in each worker's `sums`, or 0 if the sums go straight to dx
 
 
 class Arrays(NamedTuple):
@@ -38,7 +40,7 @@ class Arrays(NamedTuple):
     indices: Indices
     dy: Tensor
     dx: Tensor
-    lines: Scratch
+    lines: SumScratch
     winners: IndexScratch
     sums: Table
     means: Table

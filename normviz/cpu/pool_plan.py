@@ -3,6 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
+from normviz.cpu.machine.blocks import Variant
 from normviz.cpu.machine.jit import Loop
 from normviz.cpu.machine.threads import Cut, Stage
 from normviz.cpu.machine.vectors import LANES
@@ -10,21 +11,29 @@ from normviz.cpu.pool_job import Plan
 from normviz.cpu.pool_planes import pool_planes, spread_planes, store_means
 from normviz.cpu.pool_windows import pool_windows, spread_averages
 from normviz.cpu.pool_winners import pool_winners, route_gradients
+from normviz.geometry.storage import DType
 from normviz.geometry.windows import Axis, Pool
 
 TILE = 65_536  # cells of x
-LONGEST_LINE = 32_768  # cells of one row that a tile takes
+LONGEST_LINE = 8192  # cells of one row that a tile takes
+MOST_ADDITIONS = 256  # to one float32 sum
+BATCH = 2048  # cells of short rows that are joined before any is read
 WIDEST = 1024  # padding or stride that is worth laying out in a line
 
 
 class Schedule(NamedTuple):
     plan: Plan
     stage: Stage
+    variant: Variant
     sentence: str
 
 
 def _reach(axis: Axis) -> int:
     return (axis.kernel - 1) * axis.dilation + 1
+
+
+def _cells(pool: Pool) -> int:
+    return pool.C * prod(axis.size for axis in pool.axes)
 
 
 def averages_columns(pool: Pool) -> bool:
@@ -45,14 +54,13 @@ def _along_w(pool: Pool, loop: Loop) -> bool:
     w = pool.w
     if pool.clamp_edges or max(w.before, w.after, w.stride) > WIDEST:
         return False
-    if loop in (pool_winners, route_gradients):
-        return pool.C == 1
-    return pool.C == 1 or (w.stride == 1 and pool.C < 2 * LANES and w.out > 1)
+    few_channels = w.stride == 1 and pool.C < 2 * LANES and w.out > 1
+    return pool.C == 1 or (few_channels and loop is not pool_winners)
 
 
 def _grid(pool: Pool, loop: Loop, backward: bool, workers: int) -> list[Cut]:
     """Take whole inner axes while they fit, cut the next, and take the outer ones singly."""
-    cells = pool.C * prod(axis.size for axis in pool.axes)
+    cells = _cells(pool)
     room = min(TILE, -(-pool.P * cells // workers))
     if cells <= room or loop in (pool_planes, spread_planes, store_means):
         whole = [Cut(n, n) for n in (axis.size if backward else axis.out for axis in pool.axes)]
@@ -85,15 +93,29 @@ def _line(pool: Pool, loop: Loop, tile: int, along_w: bool) -> int:
     return (columns * pool.C // LANES + 4) * LANES
 
 
-def schedule(pool: Pool, backward: bool, indices: bool, narrow: bool, workers: int) -> Schedule:
-    """`narrow` is for a 16-bit tensor, which cannot hold sums."""
+def schedule(pool: Pool, backward: bool, indices: bool, stored: DType, workers: int) -> Schedule:
     loop = _loop(pool, backward, indices)
     along_w, grid = _along_w(pool, loop), _grid(pool, loop, backward, workers)
-    box = pool.C * prod(cut.tile for cut in grid[1:]) if narrow and loop is route_gradients else 0
-    line = _line(pool, loop, grid[3].tile, along_w)
-    plan = Plan(*pool.axes, *pool[4:], along_w, line, box)
+    box = pool.C * prod(cut.tile for cut in grid[1:]) if loop is route_gradients else 0
+    if stored.itemsize >= 4 and (box > 8 * TILE or 16 * workers * box > pool.P * _cells(pool)):
+        box = 0  # sums in the cache save a trip to memory, but are not worth much of it
+    pitch = _line(pool, loop, grid[3].tile, along_w)
+    batch = (
+        max(1, min(grid[2].tile, BATCH // pitch))
+        if loop is pool_windows and pool.h.stride == 1
+        else 1
+    )
+    rules = pool.maximum, pool.count_padding, pool.clamp_edges
+    plan = Plan(*pool.axes, pool.C, *rules, along_w, batch * pitch, batch, pitch, box)
     tiles = prod(cut.count for cut in grid)
     threads = "One thread takes" if min(workers, tiles) == 1 else f"{workers} threads share"
     lanes = "neighbours along a row" if along_w or pool.C == 1 else "channels"
     sentence = f"{threads} {tiles:,} tile{'s' * (tiles > 1)}; a vector holds {LANES} {lanes}."
-    return Schedule(plan, Stage([loop], grid), sentence)
+    additions = max(pool.w.kernel, pool.taps // pool.w.kernel)
+    long_sums = (
+        loop in (pool_windows, spread_averages) and additions > MOST_ADDITIONS and not pool.maximum
+    )
+    variant = Variant(stored.name, stored.name, pool.maximum, long_sums)
+    if loop in (pool_winners, route_gradients):
+        variant = variant._replace(result="int32" if _cells(pool) < 2**30 else "int64")
+    return Schedule(plan, Stage([loop], grid), variant, sentence)

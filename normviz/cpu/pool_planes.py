@@ -2,7 +2,7 @@
 
 from math import inf
 
-from normviz.cpu.machine.cells import filled, prefetch, present
+from normviz.cpu.machine.cells import filled, lead, prefetch, present
 from normviz.cpu.machine.jit import helper
 from normviz.cpu.machine.vectors import larger, largest_lane, only, otherwise, sum_lanes, vectors
 from normviz.cpu.norm_job import BLOCK
@@ -55,7 +55,7 @@ def spread_planes(t: Tile, p: Plan, a: Arrays) -> None:
     for plane in t.planes:
         first = plane * cells
         share = filled(a.dy, 0.0 if p.maximum else a.dy[plane] / cells)
-        for i in vectors(first, first + cells):
+        for i in vectors(first, first + cells, lead(a.dx, first, cells)):
             a.dx[i] = share
         if p.maximum:
             a.dx[first + plane_winner(a, first, cells, plane_maximum(a, first, cells))] = a.dy[

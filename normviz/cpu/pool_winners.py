@@ -1,14 +1,23 @@
 """Max pooling that knows which cell won: for indices, for clamped edges, and going backward.
 
-The taps are visited from last to first. A cell takes over unless it is smaller or a NaN holds
-the place, so a tie goes to the first cell and among NaNs the last wins, as in PyTorch.
+A cell takes over only if it is larger, so a tie goes to the first. Windows whose maximum is NaN
+or −inf are rare, and are looked at again one cell at a time.
 """
 
 from math import inf
 
-from normviz.cpu.machine.cells import filled, lane_numbers, prefetch, present, spaced
+from normviz.cpu.machine.cells import filled, lane_numbers, lead, prefetch, present, spaced
 from normviz.cpu.machine.jit import helper, outlined
-from normviz.cpu.machine.vectors import LANES, first_cell, vectors, where
+from normviz.cpu.machine.vectors import (
+    LANES,
+    any_lane,
+    clamp,
+    first_cell,
+    larger,
+    only,
+    vectors,
+    where,
+)
 from normviz.cpu.pool_job import LINES, Arrays, Plan, Tile, taps_inside, windows_over
 from normviz.geometry.windows import Axis
 
@@ -26,53 +35,75 @@ def nearest(axis: Axis, start: int, tap: int) -> int:
 
 
 @outlined
-def find_winners(t: Tile, p: Plan, a: Arrays, plane: int, od: int, oh: int, outputs: range) -> None:
-    """One row of outputs: each window's maximum, and its cell within the plane or −1."""
-    x, C, w = a.x, p.C, p.w
-    maxima, winners = a.lines + LINES * t.worker * p.line, a.winners + t.worker * p.line
+def odd_winner(p: Plan, a: Arrays, first: int, od: int, oh: int, ow: int) -> int:
+    """As in PyTorch: the last NaN, or else the first cell. An empty window has −1."""
     (d, depth), (h, height) = taps_of(p.d, od, p.clamp_edges), taps_of(p.h, oh, p.clamp_edges)
-    base = plane * p.d.size * p.h.size * w.size
-    ahead = max(p.h.stride * w.size * C, 1024)
-    if p.along_w:
-        stride = w.stride
-        for i in vectors(0, len(outputs)):
-            best, winner = filled(x, -inf), filled(winners, -1)
-            start = (outputs.start + first_cell(i)) * stride - w.before
-            here, lanes = i + (base - first_cell(i)), lane_numbers(winners) * stride
-            for layer in range(depth - 1, -1, -1):
-                for row in range(height - 1, -1, -1):
-                    left = ((d + layer * p.d.dilation) * p.h.size + h + row * p.h.dilation) * w.size
-                    prefetch(x, here + (left + start + ahead))
-                    prefetch(x, here + (left + start + ahead + LANES))
-                    for tap in range(w.kernel - 1, -1, -1):
-                        column = start + tap * w.dilation
-                        v = spaced(x, here + (left + column), stride)
-                        loses = (v < best) | (best != best)
-                        if column < 0 or column + (LANES - 1) * stride >= w.size:
-                            loses = loses | (lanes < -column) | (lanes >= w.size - column)
-                        best = where(loses, best, v)
-                        winner = where(loses, winner, lanes + (left + column))
-            maxima[i], winners[i] = best, winner
-        return
-    for o in outputs:
-        start, taps = taps_of(w, o, p.clamp_edges)
+    (w, width), winner = taps_of(p.w, ow, p.clamp_edges), -1
+    for tap in range(depth * height * width):
+        row = nearest(p.d, d, tap // width // height) * p.h.size
+        row += nearest(p.h, h, tap // width % height)
+        cell = row * p.w.size + nearest(p.w, w, tap % width)
+        if winner < 0 or a.x[first + cell * p.C] != a.x[first + cell * p.C]:
+            winner = cell
+    return winner
+
+
+@outlined
+def find_winners(t: Tile, p: Plan, a: Arrays, plane: int, od: int, oh: int, outputs: range) -> None:
+    """One row of outputs: each window's maximum, and its cell within the plane.
+
+    With the lanes along w, columns and winners count single channels, not whole cells.
+    """
+    x, C, w, count = a.x, p.C, p.w, outputs.stop - outputs.start
+    maxima, winners = a.lines + LINES * t.worker * p.line, a.winners + 2 * t.worker * p.line
+    (d, depth), (h, height) = taps_of(p.d, od, p.clamp_edges), taps_of(p.h, oh, p.clamp_edges)
+    width, stride, gap, odd = w.size * C, w.stride, w.dilation * C, filled(x, 0.0)
+    base, ahead = plane * p.d.size * p.h.size * width, max(p.h.stride * width, 1024)
+    lanes = lane_numbers(winners) * stride
+    for i in vectors(0, count * C if p.along_w else 0):
+        best, winner = filled(x, -inf), filled(winners, 0)
+        start = (outputs.start * C + first_cell(i)) * stride - w.before * C
+        stop, here = start + w.kernel * gap, i + (base - first_cell(i))
+        at_edge = start < 0 or stop - gap + (LANES - 1) * stride >= width
+        for layer in range(depth):
+            left = ((d + layer * p.d.dilation) * p.h.size + h) * width
+            for _ in range(height):
+                prefetch(x, here + (left + start + ahead))
+                prefetch(x, here + (left + start + ahead + LANES))
+                column = start
+                while column < stop:
+                    v = spaced(x, here + (left + column), stride)
+                    if at_edge:
+                        v = where(lanes < -column, -inf, v)
+                        v = where(lanes < width - column, v, -inf)
+                    winner = where(v > best, left + column, winner)
+                    best, column = larger(best, v), column + gap
+                left += p.h.dilation * width
+        maxima[i], winners[i] = best, winner + lanes
+        odd = where(only(i, best) > -inf, odd, 1.0)
+    for o in range(0 if p.along_w else count):
+        start, taps = taps_of(w, outputs.start + o, p.clamp_edges)
         for i in vectors(0, C):
-            best, winner = filled(x, -inf), filled(winners, -1)
-            for layer in range(depth - 1, -1, -1):
-                for row in range(height - 1, -1, -1):
+            best, winner = filled(x, -inf), filled(winners, 0)
+            for layer in range(depth):
+                for row in range(height):
                     left = (nearest(p.d, d, layer) * p.h.size + nearest(p.h, h, row)) * w.size
-                    for tap in range(taps - 1, -1, -1):
+                    for tap in range(taps):
                         cell = left + nearest(w, start, tap)
-                        v = x[i + (base + cell) * C]
-                        loses = (v < best) | (best != best)
-                        best, winner = where(loses, best, v), where(loses, winner, cell)
-            place = i + (o - outputs.start) * C
-            maxima[place], winners[place] = best, winner
+                        prefetch(x, i + (base + cell * C + ahead))
+                        v = x[i + (base + cell * C)]
+                        best, winner = larger(best, v), where(v > best, cell, winner)
+            maxima[i + o * C], winners[i + o * C] = best, winner
+            odd = where(only(i, best) > -inf, odd, 1.0)
+    for j in range(count * C if any_lane(odd > 0.0) else 0):
+        if not maxima[j] > -inf:
+            cell = odd_winner(p, a, base + j % C, od, oh, outputs.start + j // C)
+            winners[j] = cell * C + j % C if p.along_w else cell
 
 
 def pool_winners(t: Tile, p: Plan, a: Arrays) -> None:
     """y = the maximum of each window, and indices = where it lies."""
-    maxima, winners = a.lines + LINES * t.worker * p.line, a.winners + t.worker * p.line
+    maxima, winners = a.lines + LINES * t.worker * p.line, a.winners + 2 * t.worker * p.line
     for plane in t.planes:
         for od in t.d:
             for oh in t.h:
@@ -86,28 +117,31 @@ def pool_winners(t: Tile, p: Plan, a: Arrays) -> None:
 
 def route_gradients(t: Tile, p: Plan, a: Arrays) -> None:
     """Each dy goes to its window's winner. A tile adds only to its own cells, so none races."""
-    C, winners = p.C, a.winners + t.worker * p.line
-    slopes = a.lines + (LINES * t.worker + 1) * p.line
-    outputs = windows_over(p.w, t.w.start, t.w.stop)
-    first = (t.d.start * p.h.size + t.h.start) * p.w.size + t.w.start
+    C, w, winners = p.C, p.w, a.winners + 2 * t.worker * p.line
+    places = winners + p.line
+    slopes, outputs = a.lines + LINES * t.worker * p.line, windows_over(w, t.w.start, t.w.stop)
+    first = (t.d.start * p.h.size + t.h.start) * w.size + t.w.start
     cells = len(t.d) * len(t.h) * len(t.w)  # they follow each other in the plane
     for plane in t.planes:
-        box = (plane * p.d.size * p.h.size * p.w.size + first) * C
+        box = (plane * p.d.size * p.h.size * w.size + first) * C
         sums = a.sums + (t.worker * p.box if p.box else box)
         for i in vectors(0, cells * C):
             sums[i] = 0.0
         for od in windows_over(p.d, t.d.start, t.d.stop):
             for oh in windows_over(p.h, t.h.start, t.h.stop):
                 find_winners(t, p, a, plane, od, oh, outputs)
-                row = (((plane * p.d.out + od) * p.h.out + oh) * p.w.out + outputs.start) * C
-                for i in vectors(0, len(outputs) * C):
-                    slopes[i] = a.dy[i + row]
-                c = 0
+                row = (((plane * p.d.out + od) * p.h.out + oh) * w.out + outputs.start) * C
+                # A winner in another tile becomes a zero for one of this tile's cells.
+                for o in range(1 if p.along_w else len(outputs)):
+                    for i in vectors(0, len(outputs) * C if p.along_w else C):
+                        place, here = winners[i + o * C], i + o * C
+                        if not p.along_w:
+                            place = place * C + lane_numbers(winners) + first_cell(i)
+                        place -= first * C
+                        slope = where(place < 0, 0.0, a.dy[here + row])
+                        slopes[here] = where(place < cells * C, slope, 0.0)
+                        places[here] = clamp(place, 0, cells * C - 1)
                 for j in range(len(outputs) * C):
-                    cell = winners[j] - first
-                    if 0 <= cell < cells:
-                        sums[cell * C + c] += slopes[j]
-                    c = c + 1 if c + 1 < C else 0
-        if p.box:  # a 16-bit dx is summed in float32 and rounded once
-            for i in vectors(0, cells * C):
-                a.dx[i + box] = sums[i]
+                    sums[places[j]] += slopes[j]
+        for i in vectors(0, cells * C if p.box else 0, lead(a.dx, box, cells * C if p.box else 0)):
+            a.dx[i + box] = sums[i]

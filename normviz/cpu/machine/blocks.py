@@ -18,19 +18,22 @@ from numba.extending import models, register_model
 
 from normviz.cpu.machine.cells import DESCRIPTION, POINTER, Cells, constant_at
 from normviz.cpu.machine.vectors import I64
+from normviz.geometry.storage import CACHE_LINE
 
 # An array's kind, and its type: fixed, or a field of the Variant.
 Tensor = Annotated[Any, "tensor", "stored"]
 Result = Annotated[Any, "tensor", "result"]
 Table = Annotated[Any, "table", "real"]
 Scratch = Annotated[Any, "scratch", "real"]
+WideTable = Annotated[Any, "table", "float64"]
+SumScratch = Annotated[Any, "scratch", "sums"]
 WideScratch = Annotated[Any, "scratch", "float64"]
 IndexScratch = Annotated[Any, "scratch", "result"]
 Indices = Annotated[Any, "table", "int64"]
 
 Switch = Annotated[bool, "switch"]  # read from the Variant, so the branch not taken costs nothing
 
-CACHE_LINE = 64
+READABLE = 160  # numbers that follow the start of any block, its own or spare
 
 
 class Variant(NamedTuple):
@@ -39,10 +42,15 @@ class Variant(NamedTuple):
     stored: str
     result: str
     switch: bool = False
+    long_sums: bool = False
 
     @property
     def real(self) -> str:
         return "float64" if self.stored == "float64" else "float32"
+
+    @property
+    def sums(self) -> str:
+        return "float64" if self.long_sums else self.real
 
 
 class Block(types.Type):
@@ -97,6 +105,9 @@ class _Fields(AttributeTemplate):
 @lower_getattr_generic(Block)
 def _field(context: Any, b: Any, block: Block, numbers: Any, name: str) -> Any:
     place, kind = _fields(block.layout, block.variant)[0][name]
+    for argument in b.function.args:  # so LLVM may read a field before a loop that might not run
+        if argument.type == numbers.type and argument.name.startswith("arg."):
+            argument.attributes.dereferenceable, argument.attributes.align = 8 * READABLE, 8
     if isinstance(kind, Block):
         return b.gep(numbers, [I64(place)])
     if block.layout.__annotations__[name] is Switch:

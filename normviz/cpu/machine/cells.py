@@ -32,10 +32,12 @@ from normviz.cpu.machine.vectors import (
     shuffle,
     splat,
 )
+from normviz.geometry.storage import CACHE_LINE
 
 POINTER = I8.as_pointer()
 # The launcher describes each array by these numbers. `dense` is its size, or 0 if it is padded.
 DESCRIPTION = ("address", "size", "dense", "width", "pitch")
+STREAMED = 2**22  # bytes. A tensor this large is written past the cache, which saves reading it
 
 
 class Cells(types.Type):
@@ -100,14 +102,20 @@ class _Access:
     def whole(self, first: Any) -> Any:
         return self.b.load(self.pointer(first, self.vector), align=self.itemsize)
 
-    def masked(self, verb: str, first: Any, left: Any, value: Any) -> Any:
+    def masked(self, first: Any, left: Any) -> Any:
+        name = f"llvm.masked.load.v{LANES}{self.cell.intrinsic_name}.p0"
+        where = self.pointer(first, self.vector), I32(self.itemsize), first_lanes(self.b, left)
+        return call(self.b, name, self.vector, *where, self.vector(None))
+
+    def streamed(self) -> Any:
+        if self.cells.kind != "tensor" or self.itemsize * LANES < CACHE_LINE:
+            return ir.IntType(1)(0)
+        return self.b.icmp_signed(">=", self.number("dense"), I64(STREAMED // self.itemsize))
+
+    def to_line(self, k: Any) -> Any:
+        """Bytes from cell k to the start of a cache line."""
         b = self.b
-        name = f"llvm.masked.{verb}.v{LANES}{self.cell.intrinsic_name}.p0"
-        where = self.pointer(first, self.vector), I32(self.itemsize), first_lanes(b, left)
-        if verb == "load":
-            return call(b, name, self.vector, *where, value)
-        call(b, name, ir.VoidType(), value, *where)
-        return None
+        return b.and_(b.neg(b.ptrtoint(self.pointer(k, I8), I64)), I64(CACHE_LINE - 1))
 
     def piecewise(self, first: Any, left: Any, step: Any, value: Any = None) -> Any:
         """The rare path, through a buffer: padded rows, and the ends of the array."""
@@ -125,10 +133,7 @@ class _Access:
         if kind == "scratch":
             return self.whole(first)
         if kind == "table":
-            usual, rare = (
-                is_whole(b, left),
-                lambda: self.masked("load", first, left, self.vector(None)),
-            )
+            usual, rare = is_whole(b, left), lambda: self.masked(first, left)
         else:
             usual, rare = self.holds(first, I64(LANES)), lambda: self.piecewise(first, left, I64(1))
         return decode(b, either(b, usual, lambda: self.whole(first), rare), self.cells.storage)
@@ -136,26 +141,28 @@ class _Access:
     def store(self, first: Any, left: Any, value: Any) -> None:
         b, value = self.b, encode(self.b, value, self.cells.storage)
 
-        def whole() -> None:
+        def cached() -> None:
             b.store(value, self.pointer(first, self.vector), align=self.itemsize)
 
-        def leftover() -> None:
-            if self.itemsize >= 4:
-                self.masked("store", first, left, value)
-            else:
-                self.by_powers_of_two(first, left, value)
+        def past_the_cache() -> None:
+            store = b.store(value, self.pointer(first, self.vector), align=CACHE_LINE)
+            store.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
+
+        def whole() -> None:
+            aligned = b.icmp_signed("==", self.to_line(first), I64(0))
+            either(b, b.and_(self.streamed(), aligned), past_the_cache, cached)
 
         def dense() -> None:
-            either(b, is_whole(b, left), whole, leftover)
+            either(b, is_whole(b, left), whole, lambda: self.by_powers_of_two(first, left, value))
 
         if self.cells.kind == "tensor":
             usual = b.icmp_signed("!=", self.number("dense"), I64(0))
             either(b, usual, dense, lambda: self.piecewise(first, left, I64(1), value))
         else:
-            (dense if self.cells.kind == "table" else whole)()
+            (dense if self.cells.kind == "table" else cached)()
 
     def by_powers_of_two(self, first: Any, left: Any, value: Any) -> None:
-        """Store 8, 4, 2 and 1 cells as needed: AVX2 cannot mask cells this small."""
+        """Store 8, 4, 2 and 1 cells as needed. Masked stores are slow or missing on most CPUs."""
         b = self.b
         while half := value.type.count // 2:
             low, high = (shuffle(b, value, value, range(k, k + half)) for k in (0, half))
@@ -250,7 +257,8 @@ def _write_vector(context: Any, b: Any, kinds: Any, values: Any) -> None:
     cells, _, kind = kinds.args
     lane = kind.lane if isinstance(kind, Vector) else cells.lane
     value = as_vector(context, b, values[2], kind, lane)
-    _Access(context, b, cells, values[0]).store(*cgutils.unpack_tuple(b, values[1], 2), value)
+    first, left = cgutils.unpack_tuple(b, values[1], 2)
+    _Access(context, b, cells, values[0]).store(first, left, value)
 
 
 @lower_builtin(operator.setitem, Cells, types.Integer, types.Any)
@@ -364,6 +372,18 @@ def spaced(cells: Any, i: Any, step: Any) -> Any:
         return decode(b, value, cells.storage)
 
     return Vector(cells.lane), emit
+
+
+@primitive
+def lead(y: Any, first: Any, count: Any) -> Any:
+    """How short a first step must be for the others to write whole cache lines, where it pays."""
+
+    def emit(context: Any, b: Any, array: Any, k: Any, cells: Any) -> Any:
+        access = _Access(context, b, y, array)
+        pays = b.and_(access.streamed(), b.icmp_signed(">=", cells, I64(8 * LANES)))
+        return b.select(pays, b.udiv(access.to_line(k), I64(access.itemsize)), I64(0))
+
+    return types.int64, emit
 
 
 @primitive

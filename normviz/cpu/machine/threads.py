@@ -20,12 +20,12 @@ from numba import prange, types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
-from normviz.cpu.machine.blocks import Block, Variant, numbers_of
+from normviz.cpu.machine.blocks import READABLE, Block, Variant, numbers_of
 from normviz.cpu.machine.cells import DESCRIPTION, POINTER
 from normviz.cpu.machine.jit import POLICY, Loop, address, compiled, helper
 from normviz.cpu.machine.vectors import I32, I64, call, either, primitive
 
-AXES, MOST_LOOPS, MOST_ARRAYS = 4, 6, 24
+AXES, MOST_LOOPS, MOST_ARRAYS = 4, 8, 24
 STAGE = 1 + 2 * AXES + MOST_LOOPS + 1  # numbers: tiles, each axis, the loops and a closing 0
 CELLS_PER_WORKER = 32_768  # fewer are done before a second thread is awake
 
@@ -67,7 +67,7 @@ class Program:
             row = [prod(cut.count for cut in cuts), *(n for cut in cuts for n in cut)]
             row += [address(loop, variant) for loop in loops]
             numbers += row + [0] * (STAGE - len(row))
-        self._numbers = np.array([*numbers, *numbers_of(plan)], np.int64)
+        self._numbers = np.array([*numbers, *numbers_of(plan), *[0] * READABLE], np.int64)
         self._address = self._numbers.ctypes.data
         self._alone = _launcher(False)
         self._together = _launcher(True) if workers > 1 and not _forked else None
@@ -110,15 +110,26 @@ def _run_loop(_: Any, loop: Any, tile: Any, plan: Any, arrays: Any) -> Any:
         blocks = [Block(Cut, Variant("", ""))] * 3
         kind = context.call_conv.get_function_type(types.none, blocks)
         numbers = I64.as_pointer()
-        t = b.bitcast(cgutils.alloca_once_value(b, values[1]), numbers)
+        t = cgutils.alloca_once(b, I64, size=READABLE)
+        b.store(values[1], b.bitcast(t, values[1].type.as_pointer()))
         pointers = [t, *(b.inttoptr(value, numbers) for value in values[2:])]
         function = b.inttoptr(values[0], kind.as_pointer())
-        function = b.bitcast(function, kind.as_pointer())
         returned = [cgutils.alloca_once(b, argument.pointee) for argument in kind.args[:2]]
         b.call(function, [*returned, *pointers])
         return context.get_dummy_value()
 
     return types.none(loop, tile, plan, arrays), emit
+
+
+@primitive
+def _finish_stores(_: Any) -> Any:
+    """Stores that bypass the cache are not ordered with the others."""
+
+    def emit(context: Any, b: Any, _: Any) -> Any:
+        b.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.none, emit
 
 
 @helper
@@ -144,6 +155,7 @@ def _work(stage: int, worker: int, workers: int, plan: int, arrays: int) -> None
         while _number(stage, k):
             _run_loop(_number(stage, k), t, plan, arrays)
             k += 1
+    _finish_stores(stage)
 
 
 def _launch(program: int, described: Any) -> None:
@@ -151,7 +163,7 @@ def _launch(program: int, described: Any) -> None:
     plan = program + 8 * (2 + stages * STAGE)
     for stage in range(program + 16, plan, 8 * STAGE):
         for worker in prange(workers):
-            _work(stage, np.int64(worker), workers, plan, arrays)
+            _work(stage, numba.int64(worker), workers, plan, arrays)
 
 
 @cache
@@ -190,7 +202,7 @@ def _address_of(described: Any) -> Any:
 @unbox(_Described)
 def _describe(_: Any, arrays: Any, c: Any) -> Any:
     b, api = c.builder, c.pyapi
-    table = cgutils.alloca_once(b, I64, size=MOST_ARRAYS * len(DESCRIPTION))
+    table = cgutils.alloca_once(b, I64, size=MOST_ARRAYS * len(DESCRIPTION) + READABLE)
     view = c.context.make_array(types.uint8[::1])(c.context, b)
     # Numba fills in a shape and strides for each axis, and numpy allows 64 of them.
     space = cgutils.alloca_once(b, I64, size=8 + 2 * 64)

@@ -37,7 +37,7 @@ class Spans(types.SimpleIteratorType):
 
 
 SPAN = Span("Span")
-SPANS = Spans("Spans", SPAN)
+SPANS, LED_SPANS = Spans("Spans", SPAN), Spans("LedSpans", SPAN)
 
 
 @register_model(Vector)
@@ -56,7 +56,8 @@ class _SpanModel(models.StructModel):
 @register_model(Spans)
 class _SpansModel(models.StructModel):
     def __init__(self, manager: Any, spans: Spans) -> None:
-        members = [("next", types.EphemeralPointer(types.int64)), ("stop", types.int64)]
+        place = types.EphemeralPointer(types.int64)
+        members = [("next", place), ("pause", place), ("stop", types.int64)]
         super().__init__(manager, spans, members)
 
 
@@ -127,30 +128,42 @@ def first_lanes(b: Any, left: Any) -> Any:
     return b.icmp_signed("<", numbers, splat(b, b.trunc(left, I32)))
 
 
-def vectors(start: int, stop: int) -> Iterator[Any]:
-    """Step from start to stop by LANES cells. `x[i]` reads the step's cells; `i + k` shifts it."""
+def vectors(start: int, stop: int, lead: int = 0) -> Iterator[Any]:
+    """Step from start to stop by LANES cells, after a first step of `lead` cells if that is set.
+
+    `x[i]` reads the step's cells, and `i + k` is the same step k cells on.
+    """
     raise NotImplementedError("vectors() runs only in compiled loops")
 
 
 @type_callable(vectors)
 def _type_vectors(_: Any) -> Any:
-    return lambda start, stop: SPANS
+    return lambda start, stop, lead=None: SPANS if lead is None else LED_SPANS
 
 
-@lower_builtin(vectors, types.Integer, types.Integer)
+@lower_builtin(vectors, types.VarArg(types.Integer))
 def _begin(context: Any, b: Any, signature: Any, values: Any) -> Any:
-    start, stop = (context.cast(b, *v, types.int64) for v in zip(values, signature.args))  # noqa: B905
-    return cgutils.make_anonymous_struct(b, [cgutils.alloca_once_value(b, start), stop])
+    pairs = zip(values, signature.args, strict=True)
+    start, stop, *lead = (context.cast(b, *pair, types.int64) for pair in pairs)
+    pause = stop
+    if lead:
+        pause = b.select(b.icmp_signed(">", lead[0], I64(0)), b.add(start, lead[0]), stop)
+    places = [cgutils.alloca_once_value(b, value) for value in (start, pause)]
+    return cgutils.make_anonymous_struct(b, [*places, stop])
 
 
 @lower_builtin("iternext", Spans)
 @iternext_impl(RefType.UNTRACKED)
 def _advance(context: Any, b: Any, signature: Any, values: Any, result: Any) -> None:
-    place, stop = cgutils.unpack_tuple(b, values[0], 2)
-    first = b.load(place)
-    b.store(b.add(first, I64(LANES), flags=["nsw"]), place)
+    place, pause, stop = cgutils.unpack_tuple(b, values[0], 3)
+    first, end = b.load(place), b.load(pause)
+    following = b.add(first, I64(LANES), flags=["nsw"])
+    if signature.args[0] == LED_SPANS:
+        following = call(b, "llvm.smin.i64", I64, following, end)
+        b.store(stop, pause)
+    b.store(following, place)
     result.set_valid(b.icmp_signed("<", first, stop))
-    result.yield_(cgutils.make_anonymous_struct(b, [first, b.sub(stop, first, flags=["nsw"])]))
+    result.yield_(cgutils.make_anonymous_struct(b, [first, b.sub(end, first, flags=["nsw"])]))
 
 
 @type_callable(operator.add)
@@ -166,7 +179,7 @@ def _shift(context: Any, b: Any, signature: Any, values: Any) -> Any:
 
 def _lane_of(*kinds: Any) -> Any:
     lanes = [kind.lane for kind in kinds if isinstance(kind, Vector)]
-    return max(lanes, key=lambda lane: getattr(lane, "bitwidth", 1), default=None)
+    return max(lanes, key=lambda lane: lane.bitwidth, default=None)
 
 
 def _define(symbols: tuple[Any, ...], emit: Callable[..., Any], compares: bool = False) -> None:
@@ -198,7 +211,7 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(b: Any, lane: Any, u: Any, v: Any) -> Any:
         if isinstance(lane, types.Float):
-            return (b.fcmp_unordered if symbol == "!=" else b.fcmp_ordered)(symbol, u, v)
+            return b.fcmp_ordered(symbol, u, v)
         return b.icmp_signed(symbol, u, v)
 
     return emit
@@ -208,16 +221,8 @@ _define((operator.add, operator.iadd), _arithmetic("add"))
 _define((operator.sub, operator.isub), _arithmetic("sub"))
 _define((operator.mul, operator.imul), _arithmetic("mul"))
 _define((operator.truediv,), _arithmetic("div"))
-_define((operator.and_,), lambda b, _, u, v: b.and_(u, v))
-_define((operator.or_,), lambda b, _, u, v: b.or_(u, v))
-for _symbol, _text in (
-    (operator.lt, "<"),
-    (operator.gt, ">"),
-    (operator.ge, ">="),
-    (operator.eq, "=="),
-    (operator.ne, "!="),
-):
-    _define((_symbol,), _comparison(_text), compares=True)
+_define((operator.lt,), _comparison("<"), compares=True)
+_define((operator.gt,), _comparison(">"), compares=True)
 
 
 @primitive
@@ -251,6 +256,32 @@ def otherwise(i: Any, v: Any, number: Any) -> Any:
 
 
 @primitive
+def wide(v: Any) -> Any:
+    """v in float64."""
+    return Vector(types.float64), lambda context, b, u: as_vector(context, b, u, v, types.float64)
+
+
+@primitive
+def root(v: Any) -> Any:
+    name = f"llvm.sqrt.v{LANES}f{v.lane.bitwidth}"
+    return v, lambda context, b, value: call(b, name, value.type, value)
+
+
+@primitive
+def finite(v: Any) -> Any:
+    """v, with 0 for NaN and infinity."""
+    return v, lambda context, b, u: b.select(
+        b.fcmp_ordered("ord", b.fsub(u, u), u), u, u.type(None)
+    )
+
+
+@primitive
+def any_lane(mask: Any) -> Any:
+    bits = ir.IntType(LANES)
+    return types.boolean, lambda context, b, m: b.icmp_unsigned("!=", b.bitcast(m, bits), bits(0))
+
+
+@primitive
 def first_cell(i: Any) -> Any:
     """Where a step starts."""
     return types.int64, lambda context, b, span: b.extract_value(span, 0)
@@ -263,7 +294,7 @@ def clamp(v: Any, low: Any, high: Any) -> Any:
     def emit(context: Any, b: Any, value: Any, least: Any, most: Any) -> Any:
         for symbol, bound, kind in (("<", least, low), (">", most, high)):
             bound = as_vector(context, b, bound, kind, v.lane)
-            value = b.select(b.fcmp_ordered(symbol, value, bound), bound, value)
+            value = b.select(_comparison(symbol)(b, v.lane, value, bound), bound, value)
         return value
 
     return v, emit
@@ -280,7 +311,9 @@ def _larger(b: Any, u: Any, v: Any) -> Any:
 @primitive
 def larger(u: Any, v: Any) -> Any:
     """The maximum in each lane. NaN wins."""
-    return u, lambda context, b, first, second: _larger(b, first, second)
+    return u, lambda context, b, first, second: _larger(
+        b, first, as_vector(context, b, second, v, u.lane)
+    )
 
 
 def _by_halves(v: Any, join: Callable[..., Any]) -> Any:

@@ -1,0 +1,197 @@
+"""Every way of cutting up the work gives the reference's answer."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from normviz import (
+    AvgPool,
+    BatchNorm,
+    FoldBatchNorm,
+    GroupNorm,
+    InputError,
+    InstanceNorm,
+    LayerNorm,
+    MaxPool,
+    Record,
+    RMSNorm,
+)
+from normviz.cpu import backend, norm_plan, pool_plan
+from normviz.geometry import storage
+from tests.support import check_backward, check_both, check_forward, inputs_for, padded, with_dy
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    """Shrink the tiles, so that small tensors meet the plans of large ones."""
+
+    def use(count):
+        monkeypatch.setattr(backend, "workers_for", lambda cells: int(count))
+
+    def forget():
+        backend._norm_job.cache_clear()
+        backend._pool_job.cache_clear()
+
+    for name, value in {"TILE": 64, "BAND": 16, "SHORT_SET": 40, "MOST_ADDITIONS": 4}.items():
+        monkeypatch.setattr(norm_plan, name, value)
+    for name, value in {"TILE": 200, "LONGEST_LINE": 40, "WIDEST": 5}.items():
+        monkeypatch.setattr(pool_plan, name, value)
+    forget()
+    yield use
+    forget()
+
+
+def random_norm(rng):
+    N, G, K = (int(rng.choice(n)) for n in ([1, 2, 3, 9], [1, 2, 3, 16], [1, 2, 5, 17]))
+    S, layout = int(rng.choice([7, 16, 33, 100, 300])), str(rng.choice(["nchw", "nhwc"]))
+    planes = (N, G * K, S) if layout == "nchw" else (N, S, G * K)
+    options = [
+        (LayerNorm(), (N * G, S * K)),
+        (RMSNorm(), (N * G * K, S)),
+        (LayerNorm(axis=1), (N, S, G * K)),
+        (InstanceNorm(layout=layout), planes),
+        (InstanceNorm(layout="nc4hw4"), (N, G, S, 4)),
+        (GroupNorm(G, layout=layout), planes),
+        (BatchNorm(layout=layout), planes),
+        (BatchNorm(training=True, layout=layout), planes),
+    ]
+    return options[rng.integers(len(options))]
+
+
+def random_pool(rng):
+    rank, layout = int(rng.integers(1, 4)), str(rng.choice(["nchw", "nhwc"]))
+    space = rng.integers(1, [120, 36, 9][rank - 1], rank).tolist()
+    C = int(rng.choice([1, 3, 16, 35]))
+    shape = (2, C, *space) if layout == "nchw" else (2, *space, C)
+    kernel, stride, dilation = (tuple(rng.integers(1, n, rank).tolist()) for n in (5, 5, 3))
+    padding = tuple(map(tuple, rng.choice([0, 0, 1, 2, 7], (rank, 2)).tolist()))
+    window = (kernel, stride, padding, dilation, bool(rng.integers(2)))
+    window = ("global", None, 0, 1, False) if rng.random() < 0.1 else window
+    return (MaxPool if rng.integers(2) else AvgPool)(*window, layout, bool(rng.integers(2))), shape
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_norms_on_any_number_of_workers(seed, workers):
+    rng = np.random.default_rng(seed)
+    for _ in range(60):
+        workers(rng.choice([1, 2, 3, 7]))
+        op, shape = random_norm(rng)
+        arrays = with_dy(op, inputs_for(op, shape))
+        if rng.random() < 0.3:
+            arrays |= {name: padded(arrays[name]) for name in ("x", "dy")}
+        if rng.random() < 0.3:
+            del arrays[rng.choice(["weight", "bias"])]
+        check_backward(op, arrays, "numba", fixed_stats=bool(rng.random() < 0.2))
+        del arrays["dy"]
+        check_forward(op, arrays, "numba")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pools_on_any_number_of_workers(seed, workers):
+    rng = np.random.default_rng(seed)
+    for _ in range(60):
+        workers(rng.choice([1, 2, 3, 7]))
+        op, shape = random_pool(rng)
+        try:
+            op.output_shape(shape)
+        except InputError:  # the window is larger than the plane
+            continue
+        x = inputs_for(op, shape)["x"]
+        if isinstance(op, MaxPool):
+            x = rng.choice(
+                np.float32([0, 1, 2, -np.inf, np.nan]), shape, p=[0.2, 0.2, 0.2, 0.38, 0.02]
+            )
+        arrays = {"x": padded(x) if rng.random() < 0.3 else x}
+        check_forward(op, arrays, "numba")
+        check_backward(op, arrays, "numba")
+
+
+@pytest.mark.parametrize("axis", [0, 1, 3])
+def test_folding_on_several_workers(axis, workers):
+    workers(3)
+    check_both(FoldBatchNorm(channel_axis=axis, groups=2), (6, 10, 3, 38), "numba")
+
+
+@pytest.mark.parametrize(
+    ("op", "shape"), [(LayerNorm(), (2, 9000)), (InstanceNorm(layout="nhwc"), (2, 9000, 1 + 2))]
+)
+def test_a_poor_first_guess_at_the_mean_costs_no_accuracy(op, shape):
+    x = np.random.default_rng(0).normal(0, 1, shape).astype(np.float32)
+    x[:, :16] += 1e4
+    if len(shape) == 3:
+        x[:, :: 9000 // 160 * 20] += 1e4
+    got, expected = (op.forward(x=x, backend=name)["var"] for name in ("numba", "reference"))
+    np.testing.assert_allclose(got, expected, rtol=3e-6)
+
+
+@pytest.mark.parametrize("offset", [0, 1, 4])
+def test_a_tensor_written_past_the_cache_is_whole_at_any_alignment(offset):
+    op, shape = LayerNorm(), (1100, 1001)
+    buffer = np.full(1100 * 1001 + 8, 7, np.float32)
+    out = buffer[offset : offset + 1100 * 1001].reshape(shape)
+    check_forward(op, inputs_for(op, shape), "numba", out=out)
+    assert (np.delete(buffer, np.s_[offset : offset + out.size]) == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "shape"),
+    [
+        (LayerNorm(), (3, 5000)),
+        (LayerNorm(), (50, 12)),
+        (GroupNorm(2, layout="nhwc"), (2, 50, 6)),
+        (BatchNorm(training=True), (4, 3, 300)),
+        (LayerNorm(summation="funnel"), (3, 500)),
+    ],
+    ids=repr,
+)
+def test_traced_shares_are_the_sums_of_their_cells(op, shape):
+    x, record = inputs_for(op, shape)["x"], Record(trace=1)
+    op.forward(x=x, record=record)
+    sets = op.sets(shape)
+    cells = x.reshape(sets[:4])[0, :, 1].ravel().astype(np.float64)
+    sums = [share for share in record.shares if share.quantity == "x"]
+    assert [k for share in sums for k in share.cells] == list(range(sets.n))
+    assert len({share.thread for share in sums}) == len(sums)
+    for share in record.shares:
+        part = cells[share.cells]
+        expected = part.sum() if share.quantity == "x" else part.var() * part.size
+        assert share.value == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("op", "shape"),
+    [
+        (LayerNorm(), (2, 1_000_000)),
+        (LayerNorm(), (50_000, 40)),
+        (LayerNorm(), (500, 4096)),
+        (InstanceNorm(layout="nhwc"), (1, 800, 800, 3)),
+        (BatchNorm(), (20, 2048, 7, 7)),
+        (MaxPool(3, 2, 1), (1, 1, 2_000_000)),
+        (MaxPool(3, 2, 1, layout="nhwc"), (1, 180, 180, 64)),
+        (AvgPool(3, 1, 1), (1, 3, 800, 800)),
+    ],
+    ids=repr,
+)
+def test_working_memory_is_under_a_tenth_of_x(op, shape, monkeypatch):
+    monkeypatch.setattr(storage, "RECYCLED", range(0))
+    monkeypatch.setattr(backend, "workers_for", lambda cells: 2)
+    arrays = {name: np.ones(size, np.float32) for name, size in op.input_shapes(shape).items()}
+    dy = op.forward(**arrays)["y"]
+    for call in (lambda: op.forward(**arrays), lambda: op.backward(**arrays, dy=dy)):
+        call()
+        tracemalloc.start()
+        outputs = sum(array.nbytes for array in call().values())
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak - outputs < arrays["x"].nbytes / 10
+
+
+def test_an_output_is_reused_only_when_nothing_sees_it():
+    op, x = LayerNorm(), np.random.default_rng(0).normal(size=(300, 1024)).astype(np.float32)
+    corner = op.forward(x=x)["y"][:2, :2]
+    before, address = corner.copy(), corner.ctypes.data
+    assert op.forward(x=-x)["y"].ctypes.data != address
+    assert (corner == before).all()
+    del corner
+    assert op.forward(x=x)["y"].ctypes.data == address
