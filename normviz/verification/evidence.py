@@ -77,7 +77,10 @@ class Evidence:
         plane_of = np.empty_like(numbers)
         plane_of[planes] = np.arange(len(planes))[:, None]
         room = max(POOL_SAMPLE * len(planes) // self.case.x.size, 1)
-        return planes[list(dict.fromkeys(plane_of[cells].tolist()))[:room]].ravel()  # type: ignore[no-any-return]
+        chosen = planes[list(dict.fromkeys(plane_of[cells].tolist()))[:room]].ravel()
+        place = int((chosen == cells[0]).argmax())  # of one large plane, the rows near the worst
+        near: Array = chosen[max(place - POOL_SAMPLE, 0) : place + POOL_SAMPLE]
+        return near
 
     def learn(self, match: Match) -> None:
         """Add cells on which a promising replay failed."""

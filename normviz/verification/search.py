@@ -15,7 +15,7 @@ from normviz.verification.evidence import Evidence, Match, rms, typical
 from normviz.verification.models.port import Port
 
 BEAM = (7, 2)  # how many single mistakes get a second, and how many pairs a third
-WORK = 1.1e8  # cells that one search may pass over, once every single mistake has been tried
+WORK = 7e7  # cells that one search may pass over, once every single mistake has been tried
 NEARLY = 0.02  # a replay that leaves this share of the error is named, though it is not exact
 Part = tuple[Mistake, Variant]
 

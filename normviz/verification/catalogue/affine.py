@@ -45,11 +45,18 @@ def clamps(case: Case, low: float | None = None, high: float | None = None) -> I
         low, high = -10, 10
     bounds = (-inf if low is None else float(low), inf if high is None else float(high))
     text = f"clamps y to [{bounds[0]:g}, {bounds[1]:g}]"
+    if bounds[0] == -inf or bounds[1] == inf:  # the other bound may be there, unreached
+        text = (
+            f"clamps y to at most {bounds[1]:g}"
+            if bounds[1] < inf
+            else f"clamps y to at least {bounds[0]:g}"
+        )
+    full = (-bounds[1], bounds[1]) if bounds[0] == -inf else bounds
     yield Variant(
         "leaves out the op's clamp" if bounds == (-inf, inf) else text,
         {"clamp": bounds},
         {name: v for name, v in zip(("low", "high"), bounds, strict=True) if abs(v) < inf},
-        convention=ACTIVATIONS.get(bounds) or default_in(case, "clamp", bounds),  # type: ignore[arg-type]
+        convention=ACTIVATIONS.get(bounds) or default_in(case, "clamp", full),  # type: ignore[arg-type]
         doubt=1.1,
     )
 

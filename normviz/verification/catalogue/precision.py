@@ -55,11 +55,17 @@ def half_error(terms: Array, axes: tuple[int, ...], half: DType) -> tuple[Array,
 
 
 def one_pass_signatures(evidence: Evidence) -> Iterator[Signature]:
-    t, d = terms_and_slack(evidence)
-    p, squares, pile_up = evidence.case.precision, np.square(t.x), coherence(t.x, t.axes)
+    (t, d), p = terms_and_slack(evidence), evidence.case.precision
     power = t.var + t.mean**2
-    error = sum_error(squares, t.axes, p.u, pile_up) / t.n + 6 * p.u * power
-    error += 2 * np.abs(t.mean) * sum_error(t.x, t.axes, p.u, pile_up) / t.n
+    if not np.any(np.abs(t.mean) * t.r > 1):
+        return
+
+    def rounding() -> Array:
+        pile_up = coherence(t.x, t.axes)
+        squares, cells = (sum_error(v, t.axes, p.u, pile_up) / t.n for v in (t.x**2, t.x))
+        return squares + 2 * np.abs(t.mean) * cells + 6 * p.u * power  # type: ignore[no-any-return]
+
+    error = evidence.model.remember(("one pass", t.measured), rounding)
     text = "finds the variance as E[x²] − mean², which cancels"
     yield from recognise(evidence, Room(d.mean, d.var + error), text, {})
     if p.s and np.any(np.abs(t.mean) * t.r > 5):
@@ -193,13 +199,12 @@ def fit_dx(
     g, x_hat, got = model.g(Port()), t.x_hat, evidence.got.reshape(t.x.shape)
 
     def fit() -> list[Array]:
-        basis = np.stack([as_rows(a, t.axes) for a in (g, np.ones_like(g), x_hat)], 1)
-        basis, rows = (
-            np.nan_to_num(basis),
-            np.nan_to_num(as_rows(got / t.r, t.axes), False, 0, 0, 0),
-        )
-        solve = np.linalg.pinv(basis @ basis.transpose(0, 2, 1), 1e-13, hermitian=True)
-        return [a.reshape(t.var.shape) for a in (solve @ (basis @ rows[..., None]))[..., 0].T]
+        plain, dx = t._replace(weight=np.ones(())), np.nan_to_num(got / t.r, False, 0, 0, 0)
+        (g0, g1), (dx0, dx1) = (norm_bounds.fit_sets(v, plain) for v in (g, dx))
+        rest = g - g0 - g1 * x_hat  # the part of g that neither term can reach
+        a = (rest * dx).sum(t.axes, keepdims=True) / np.square(rest).sum(t.axes, keepdims=True)
+        a = np.where(np.isfinite(a), a, 1)
+        return [a, dx0 - a * g0, dx1 - a * g1]
 
     a, b, c = model.remember("fitted gradient", fit)
     ratio = np.clip(a, *limits(t, d, room)) if t.measured else np.clip(a, 1 - d.r, 1 + d.r)

@@ -65,6 +65,12 @@ def shifts(case: Case) -> Iterator[Variant]:
         yield Variant("leaves out the padding", {"unpadded": True}, {"padding": 0})
 
 
+def nans(case: Case) -> Iterator[Variant]:
+    if np.isnan(case.x).any():
+        yield Variant("skips NaN in a maximum", {"nan": "skipped"})
+        yield Variant("keeps or loses NaN by its place in the window", {"nan": "either"}, {}, False)
+
+
 def starts(case: Case, start: float = FLT_MIN) -> Iterator[Variant]:
     name = {FLT_MIN: "FLT_MIN, the smallest positive float,"}.get(start, f"{start:g}")
     for first in (False, True):
@@ -155,10 +161,7 @@ NAN_DROPPED = Mistake(
     "Take the new cell if it is larger or NaN. fmax returns the other number.",
     "a NaN in x",
     ("max_pool",),
-    lambda case: [
-        Variant("skips NaN in a maximum", {"nan": "skipped"}),
-        Variant("keeps or loses NaN by its place in the window", {"nan": "either"}, usual=False),
-    ],
+    nans,
     convention="what fmax does in C, OpenCL and CUDA",
 )
 

@@ -78,7 +78,8 @@ class Model:
         if key not in self._known:
             value = make()
             self.passes += passes
-            self._held += getattr(value, "size", 0)
+            parts = value if isinstance(value, list | tuple) else [value]
+            self._held += sum(part.size for part in parts if isinstance(part, np.ndarray))
             if self._held > CACHE_CELLS:
                 self._known, self._held = {}, 0
             self._known[key] = value

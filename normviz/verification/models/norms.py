@@ -109,7 +109,8 @@ class NormModel(Model):
         key = ("tail sums", self._key(port), tail[:2], of_g and self._weight_key(port))
         return self.remember(key, add, passes=0.2)
 
-    def statistics(self, port: Port, name: str) -> Statistics:
+    def statistics(self, port: Port, name: str, at: Array | None = None) -> Statistics:
+        """Per set, or for the set of each cell in `at`."""
         subtracts = self.op.centre if port.subtracts_mean is None else port.subtracts_mean
         centres = self.op.centre if port.centres_variance is None else port.centres_variance
         shape, axes, _ = self.sharing(port)
@@ -117,20 +118,22 @@ class NormModel(Model):
         if self.given(port, name):
             prefix, stats = "running_" if self.stored(port) else "", kept(shape, axes)
             var = self.a.get(f"{prefix}var", np.ones(stats)).reshape(stats)
-            mean = self.a.get(f"{prefix}mean", np.zeros(stats)).reshape(stats) * subtracts
+            mean = self.a.get(f"{prefix}mean", np.zeros(stats)).reshape(stats)
+            mean, var = pick(mean, shape, at) * subtracts, pick(var, shape, at)
             return Statistics(mean, var, mean, 0, n, n)
         if port.sums or port.garbage:
             make = self._rounded if port.sums else self._implied
             key = (port.sums, self._key(port), port.garbage and port)
-            mean, var = self.remember(key, lambda: make(port), passes=4)
+            mean, var = (pick(a, shape, at) for a in self.remember(key, lambda: make(port), 4))
             return Statistics(mean, var, mean, 0, n, n)
-        true_mean, true_var = self.moments(port)
+        true_mean, true_var = (pick(a, shape, at) for a in self.moments(port))
         count: Array | float = n
         first: Array | float = 0.0
         second, zeros = true_var * n, 0.0
         mean_cells = var_cells = count
         if port.tail and port.tail.statistics:
-            lost, lost_first, lost_second = self._tail_sums(port, port.tail, of_g=False)
+            sums = self._tail_sums(port, port.tail, of_g=False)
+            lost, lost_first, lost_second = (pick(a, shape, at) for a in sums)
             count, first, second = n - lost, -lost_first, np.maximum(second - lost_second, 0)
             if port.tail.statistics == "kept":
                 mean_cells = var_cells = count
@@ -187,14 +190,13 @@ class NormModel(Model):
         return table if view.shape == shape else np.broadcast_to(table, view.shape).reshape(shape)
 
     def terms(self, port: Port, name: str, at: Array | None = None) -> Terms:
-        shape, axes, _ = self.sharing(port)
-        s, x = self.statistics(port, name), self.x(port)
-        var, eps = self.under_root(port, pick(s.var, shape, at))
+        s, x = self.statistics(port, name, at), self.x(port)
+        var, eps = self.under_root(port, s.var)
         weight, bias = (self.spread(port, table, at) for table in self.affine(port))
         centre = self.op.centre or bool(port.subtracts_mean or port.centres_variance)
         x = x if at is None else x.ravel()[at]
         measured = not self.given(port, name)
-        return Terms(x, axes, pick(s.mean, shape, at), var, eps, weight, bias, centre, measured)
+        return Terms(x, self.sharing(port).axes, s.mean, var, eps, weight, bias, centre, measured)
 
     def _weight_key(self, port: Port) -> tuple[object, ...]:
         return port.no_weight, port.weight_offset, self.view(port)
@@ -208,37 +210,38 @@ class NormModel(Model):
 
     def _dx(self, port: Port, at: Array | None) -> Array:
         shape, axes, _ = self.sharing(port)
-        t, s = self.terms(port, "dx", at), self.statistics(port, "dx")
+        t, s = self.terms(port, "dx", at), self.statistics(port, "dx", at)
         dy = self.x(port, "dy")
         g = (dy if at is None else dy.ravel()[at]) * t.weight
         if self.case.fixed_stats or self.stored(port):
             return t.r * g  # type: ignore[no-any-return]
         true_mean = self.moments(port)[0]
-        sum_g, sum_gd = self.remember(
+        sums = self.remember(
             ("gradient sums", self._key(port), self._weight_key(port)),
             lambda: [
                 a.sum(axes, keepdims=True)
                 for a in (self.g(port), self.g(port) * (self.x(port) - true_mean))
             ],
         )
+        sum_g, sum_gd = (pick(a, shape, at) for a in sums)
         if port.tail and port.tail.gradient_sums:
-            lost_g, lost_gd = self._tail_sums(port, port.tail, of_g=True)
-            sum_g, sum_gd = sum_g - lost_g, sum_gd - lost_gd
+            lost = self._tail_sums(port, port.tail, of_g=True)
+            sum_g, sum_gd = sum_g - pick(lost[0], shape, at), sum_gd - pick(lost[1], shape, at)
         n = prod(shape[a] for a in axes)
-        through_var = sum_gd + (true_mean - s.mean) * sum_g
+        through_var = sum_gd + (pick(true_mean, shape, at) - s.mean) * sum_g
         subtracts = self.op.centre
         if port.autograd:
             subtracts = self.op.centre if port.subtracts_mean is None else port.subtracts_mean
             through_mean, through_var = sum_g / s.mean_cells, through_var / s.var_cells
             if port.eps_outside:
                 through_var = through_var * np.sqrt(self.under_root(port, s.var)[0] / s.var)
-            lever = t.x - pick(s.centre - s.pull, shape, at)
+            lever = t.x - s.centre + s.pull
         else:
             through_mean, through_var, lever = sum_g / n, through_var / n, t.x - t.mean
         if subtracts if port.mean_term is None else port.mean_term:
-            g = g - pick(through_mean, shape, at)
+            g = g - through_mean
         if not port.no_var_term:
-            g = g - lever * t.r**2 * pick(through_var, shape, at)
+            g = g - lever * t.r**2 * through_var
         return t.r * g  # type: ignore[no-any-return]
 
     def _per_parameter(self, port: Port, name: str, cells: Array) -> Array:

@@ -85,6 +85,22 @@ def winners(x: Array, axes: Axes, padding: float, overhang: float, last: bool) -
     return cells
 
 
+def band(a: Axis, first: int, last: int, of_x: bool) -> tuple[slice, slice, Axis]:
+    """The cells and windows that outputs `first` to `last` need, or with `of_x` those cells of
+    x, and the shorter axis that they form."""
+    low, high = first, last
+    if of_x:
+        low, high = (first + a.before - reach(a)) // a.stride, (last + a.before) // a.stride + 1
+    start, stop = low * a.stride - a.before, high * a.stride - a.before + reach(a)
+    if start <= 0 or start >= a.size:
+        low, start = 0, 0
+    if stop >= a.size or stop <= 0 or high >= a.out:
+        high, stop = a.out - 1, a.size
+    before, after = 0 if low else a.before, a.after if stop == a.size else 0
+    part = a._replace(size=stop - start, out=high - low + 1, before=before, after=after)
+    return slice(start, stop), slice(low, high + 1), part
+
+
 class PoolModel(Model):
     def __init__(self, case: Case) -> None:
         super().__init__(case)
@@ -123,12 +139,12 @@ class PoolModel(Model):
         shape = self.case.x.shape
         return shape if name == "dx" else pooled_shape(shape, self.layout(port), self.axes(port))
 
-    def divisors(self, port: Port) -> Array:
+    def divisors(self, port: Port, axes: Axes | None = None) -> Array:
         assert isinstance(self.op, AvgPool)
         counted = float(self.op.count_include_pad != port.other_count)
         counts = (
             taps(np.ones(a.size), 0, a, counted, float(port.counts_overhang)).sum(-1)
-            for a in self.axes(port)
+            for a in axes or self.axes(port)
         )
         return np.maximum(reduce(np.multiply.outer, counts), 1)  # type: ignore[no-any-return]
 
@@ -175,29 +191,37 @@ class PoolModel(Model):
             raise ValueError("dy does not fit this port's windows")
         x = self.planes(port, "x")
         dy = self.planes(port, "dy") if name == "dx" else x
-        if at is not None:
+        axes, skipped = self.axes(port), 0
+        if at is not None:  # only the planes that hold these cells, and only the rows that matter
             plane, cell = self._place(port, self.shape(port, name), at)
             chosen, plane = np.unique(plane, return_inverse=True)
-            x, dy = x[chosen], dy[chosen]
+            row = prod(a.size if name == "dx" else a.out for a in axes[1:])
+            inputs, outputs, first = band(
+                axes[0], cell.min() // row, cell.max() // row, name == "dx"
+            )
+            cell = cell - (inputs if name == "dx" else outputs).start * row
+            x, dy, axes = x[chosen, inputs], dy[chosen, outputs], (first, *axes[1:])
+            skipped = inputs.start * prod(x.shape[2:])
         self.passes += (2 if name == "y" else 6) * x.size / self.case.x.size
         if port.tail and port.tail.statistics:  # a window that covers the plane, read in vectors
             x, average = x.copy(), isinstance(self.op, AvgPool)
             x.reshape(len(x), -1)[:, -port.tail.cells :] = 0 if average else -np.inf
             x /= 1 - port.tail.cells / port.tail.run * (average and port.tail.statistics == "kept")
         run = self._average if isinstance(self.op, AvgPool) else self._maximum
-        values, unknown = run(port, name, x, dy)
+        values, unknown = run(port, name, x, dy, axes)
+        values = values + skipped if name == "indices" else values
         if port.garbage:
             unknown = unknown | np.isnan(values)
         if port.keeps_last and name != "dx":  # a window with no cell holds whatever 0/0 gives
-            inside = pool(np.ones((1, *x.shape[1:])), self.axes(port), np.add, 0, 0)
+            inside = pool(np.ones((1, *x.shape[1:])), axes, np.add, 0, 0)
             unknown = unknown | (inside == 0)
         both = values, np.broadcast_to(unknown, values.shape)
         if at is None:
             return Replay(*(self.flat(port, a) for a in both))
         return Replay(*(a.reshape(len(x), -1)[plane, cell] for a in both))
 
-    def _average(self, port: Port, name: str, x: Array, dy: Array) -> Replay:
-        axes, divisors = self.axes(port), self.divisors(port)
+    def _average(self, port: Port, name: str, x: Array, dy: Array, axes: Axes) -> Replay:
+        divisors = self.divisors(port, axes)
         if name == "dx":
             return Replay(unpool(dy / divisors, axes))
         if port.sums:
@@ -206,8 +230,7 @@ class PoolModel(Model):
             return Replay(total.astype(FLOAT64) / divisors)
         return Replay(pool(x, axes, np.add, 0, 0) / divisors)
 
-    def _maximum(self, port: Port, name: str, x: Array, dy: Array) -> Replay:
-        axes = self.axes(port)
+    def _maximum(self, port: Port, name: str, x: Array, dy: Array, axes: Axes) -> Replay:
         outside = (0 if port.zeros else -np.inf), (0 if port.zeros == "outside" else -np.inf)
         unknown: Array | bool = False
         if port.nan:
@@ -221,7 +244,7 @@ class PoolModel(Model):
         if name == "y":
             return Replay(y if port.start is None else np.maximum(y, port.start), unknown)
         if name == "dx" and port.tie in ("all", "shared"):
-            return Replay(self._to_every_tie(port, x, y, dy))
+            return Replay(self._to_every_tie(port, x, y, dy, axes))
         cells = winners(x, axes, *outside, last=port.tie == "last")
         if port.start is not None:
             first = winners(np.zeros_like(x[:1]), axes, -1, -1, last=False)
@@ -230,8 +253,7 @@ class PoolModel(Model):
             return Replay(cells.astype(FLOAT64), unknown | (cells < 0))
         return Replay(scatter(x[None], cells[None], dy[None])[0])
 
-    def _to_every_tie(self, port: Port, x: Array, y: Array, dy: Array) -> Array:
-        axes = self.axes(port)
+    def _to_every_tie(self, port: Port, x: Array, y: Array, dy: Array, axes: Axes) -> Array:
         self.passes += 3 * prod(a.kernel / a.stride for a in axes) * x.size / self.case.x.size
         tied = all_taps(x, axes, -np.inf) == y[..., None]
         share = dy / np.maximum(tied.sum(-1), 1) if port.tie == "shared" else dy
