@@ -211,16 +211,19 @@ def pools() -> None:
 @page.step("The code that ran")
 def the_code() -> None:
     st.markdown(
-        "A norm's backward kernel has the shape of its forward one: first two sums along the "
-        "row, Σg and Σg·x̂, and then every cell."
+        "A norm's backward kernel has the shape of its forward one: first two sums along the row, "
+        "Σg and Σg·x̂, and then every cell. It reuses the mean and variance that the forward pass "
+        "saved."
     )
     titles, case = {key: title for key, (title, _) in CASES.items()}, "layer"
     if AGREE.ask():
         case = ui.choice("Case", "code", titles, "keep-mean", look="buttons")
+    _, op = CASES[case]
     if case == "max":
-        pair = ui.both(CASES[case][1], x=gradients.PLANE[None, None], dy=X[:4].reshape(1, 1, 2, 2))
+        pair = ui.both(op, x=gradients.PLANE[None, None], dy=X[:4].reshape(1, 1, 2, 2))
     else:
-        pair = ui.both(CASES[case][1], x=X[None], dy=MIXED[None])
+        saved = {name: a for name, a in ui.run(op, x=X[None]).outputs.items() if name != "y"}
+        pair = ui.both(op, x=X[None], dy=MIXED[None], **saved)
     ui.show_results(pair, "dx")
     ui.show_verdict(pair)
     ui.show_sources(pair, inner=INNER)
