@@ -8,8 +8,9 @@ import numpy as np
 from normviz.geometry.backend import Affine, Running, Stats
 from normviz.geometry.sets import Norm
 from normviz.geometry.storage import Array, DType, Rows, compute_type
-from normviz.opencl import build, norm_plans
-from normviz.opencl.norm_plans import Problem
+from normviz.opencl import build, gradient_plans, norm_plans
+from normviz.opencl.gradient_plans import Split
+from normviz.opencl.norm_plans import Cut, Problem
 from normviz.opencl.runtime import Job, Launch
 from normviz.opencl.strips import Step, ceil_div
 from normviz.opencl.trace import Tracer
@@ -52,7 +53,7 @@ def backward(
 ) -> None:
     p, real = _problem(job, norm, dx.dtype, False, x, dy), stats.var.dtype
     parameters = grads.weight is not None or grads.bias is not None
-    steps = norm_plans.backward_steps(p, stats.given, fixed_stats, parameters)
+    steps = gradient_plans.backward_steps(p, stats.given, fixed_stats, parameters)
     source = job.input(x.cells), build.rows(p.index_type, x.width, x.pitch)
     moments: Pair = None, None
     if stats.given:
@@ -64,32 +65,42 @@ def backward(
     formula = np.array((norm.eps, norm.sets.n, through_mean, not fixed_stats), real)
     tensors = formula, *source, job.input(dy.cells), build.rows(p.index_type, dy.width, dy.pitch)
     gamma, results = job.input(weight), (job.output(grads.bias), job.output(grads.weight))
+    inputs, own_pass = (*tensors, gamma, *moments), steps.parameter_sums
 
-    # A single piece per parameter is the result itself.
-    count, size, run = steps.parameter_cut
-    direct = count * run == 1 and not (steps.merge and not steps.parameter_sums)
-    pieces: Pair = results
-    if not direct and parameters and (steps.parameter_sums or not steps.merge):
-        pieces = tuple(r and job.scratch(count * size * run, real) for r in results)  # type: ignore[assignment]
-
-    if steps.merge and steps.apply:
-        set_pieces = _scratch(job, steps.first.strips.pieces * steps.first.strips.sums, real)
-        set_sums = _scratch(job, norm.sets.number, real)
-        if steps.shared:
-            set_sums, direct = (results[0] or set_sums[0], results[1] or set_sums[1]), True
-        weigh = None if steps.parameter_sums or steps.shared else gamma
-        _launch(job, steps.first, *tensors, gamma, *moments, *set_pieces)
-        _launch(job, steps.merge, weigh, *set_pieces, *set_sums)
-        _launch(job, steps.apply, *tensors, gamma, *moments, job.output(dx), *set_sums)
-        pieces = pieces if steps.parameter_sums else set_pieces
+    if steps.split:
+        pieces = _split_dx(job, p, steps.first, steps.split, inputs, gamma, job.output(dx), results)
     else:
-        own = (None, None) if steps.parameter_sums else pieces
-        _launch(job, steps.first, *tensors, gamma, *moments, job.output(dx), *own)
-    if parameters and steps.parameter_sums:
-        _launch(job, steps.parameter_sums, *tensors, None, *moments, *pieces)
-    if parameters and not direct:
+        pieces = (None, None) if own_pass else _pieces(job, steps.parameter_cut, results, real)
+        _launch(job, steps.first, *inputs, job.output(dx), *pieces)
+    if own_pass:
+        pieces = _pieces(job, steps.parameter_cut, results, real)
+        _launch(job, own_pass, *tensors, None, *moments, *pieces)
+    if parameters and pieces is not results:
         _launch(job, steps.parameter_merge, None, *pieces, *results)
     job.describe(steps.first.strips.describe)
+
+
+def _split_dx(
+    job: Job, p: Problem, first: Step, split: Split, inputs: Any, gamma: Any, dx: Any, results: Pair
+) -> Pair:
+    """Sum each chunk, merge, and write dx. Returns the pieces, or `results` if it filled those."""
+    real = compute_type(p.x_type)
+    pieces = _scratch(job, norm_plans.set_cut(p, first.strips).size, real)
+    sums = _scratch(job, p.norm.sets.number, real)
+    if split.weighed_in == "apply":
+        sums = results[0] or sums[0], results[1] or sums[1]
+    _launch(job, first, *inputs, *pieces)
+    _launch(job, split.merge, gamma if split.weighed_in == "merge" else None, *pieces, *sums)
+    _launch(job, split.apply, *inputs, dx, *sums)
+    return results if split.weighed_in == "apply" else pieces
+
+
+def _pieces(job: Job, cut: Cut, results: Pair, real: DType) -> Pair:
+    """Room for the partial sums of dbias and dweight. A single piece is the result itself."""
+    if cut.size == cut.sums:
+        return results
+    dbias, dweight = (wanted and job.scratch(cut.size, real) for wanted in results)
+    return dbias, dweight
 
 
 def _problem(job: Job, norm: Norm, y_type: DType, traced: bool, x: Rows, other: Rows) -> Problem:

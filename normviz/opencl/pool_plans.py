@@ -14,7 +14,8 @@ from normviz.opencl.strips import ceil_div, power_above, power_below
 
 GROUP = 128
 PLANE_ROWS, CHANNEL_ROWS, CPU_ROWS = 8, 4, 4  # at most
-PLANE_LANES, CHANNEL_LANES = 2, 8
+PLANE_LANES = 2  # on a GPU; more would spread a warp's loads too thinly
+SLAB = "items.first_plane", "items.planes"  # these change with the batch, so stay arguments
 MOST_UNROLLED_TAPS = 64
 MOST_FLOAT32_TAPS = 1024  # along one axis; a longer sum is kept in float64 where there is one
 
@@ -90,7 +91,7 @@ def plan(p: Problem, task: str) -> Windows:
     if built_in:
         flags |= {
             "BUILT_IN_POOL": f"(Pool){build.c_list(geometry)}",
-            "BUILT_IN_ITEMS": f"(Items){build.c_list((*numbering, 'items.first_plane', 'items.planes'))}",
+            "BUILT_IN_ITEMS": f"(Items){build.c_list((*numbering, *SLAB))}",
             "WHOLE_WINDOWS": all(_counts_all(a, pool.count_padding) for a in pool.axes),
             "CLOSE": close,
             "SIDE_BY_SIDE": pool.w.stride == 1,
@@ -132,7 +133,7 @@ def _lanes(p: Problem, W: int, large: bool, backward: bool) -> tuple[bool, int]:
         channels = C >= 4 and (C >= 8 or stride > 1)
         return channels, min(8, power_below(C) if channels else power_above(W * C))
     if C % 2 == 0 or C > 16:
-        return True, gcd(C, 16 // p.dtype.itemsize, CHANNEL_LANES)
+        return True, gcd(C, 16 // p.dtype.itemsize)
     if C > 1:
         return False, 1
     # A lane for each cell of a stride: the compiler then knows which taps each can be.
@@ -153,7 +154,7 @@ def _rows(p: Problem, H: int, backward: bool, channels: bool) -> int:
 
 
 def _close(p: Problem, backward: bool) -> int:
-    """How many vectors hold the cells that the lanes want for one tap, if a CPU should load them."""
+    """In how many vectors a CPU finds the cells that its lanes want for one tap, or 0."""
     pool = p.pool
     if not p.target.cpu or p.padded or pool.clamp_edges:
         return 0

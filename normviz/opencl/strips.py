@@ -211,7 +211,9 @@ def plan(view: View, load: Load, target: Target) -> Strips:
         return _cpu_plan(view, load, target)
     if view.cells < target.large or load.padded:
         return _small_gpu_plan(view, load, target)
-    lanes = gcd(view.run or view.width, 16 // load.itemsize)
+    # Each column keeps its own sums and tables, so eight can need more registers than there are.
+    crowded = view.columns and (load.whole or load.tensors > 1)
+    lanes = gcd(view.run or view.width, 16 // load.itemsize, 4 if crowded else 8)
     strips = Strips(view, lanes, aligned=True, built_in=True)
     sized = _gpu_columns if view.columns else _gpu_rows
     return with_summation(sized(strips, load, target), load, target)
@@ -237,7 +239,7 @@ def _cpu_plan(view: View, load: Load, target: Target) -> Strips:
 
 
 def _group_limit(strips: Strips, load: Load, target: Target) -> int:
-    """Each item needs a slot of local memory, and half is left for the driver."""
+    """Each item needs a slot of local memory, and a quarter is left for the driver."""
     slot = max(load.itemsize, 4) * (strips.lanes if strips.view.columns or load.tensors > 2 else 1)
     return power_below(max(min(target.group_limit, target.local_bytes * 3 // 4 // slot), 1))
 

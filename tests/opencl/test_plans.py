@@ -1,10 +1,11 @@
 import threading
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from normviz import PRESETS, InputError, InstanceNorm, LayerNorm, MaxPool, Record
-from normviz.opencl import build, norm_plans, pool_plans
+from normviz.opencl import build
 from normviz.opencl.runtime import runtime
 from normviz.paths import KERNELS
 from tests.opencl.schedules import GPU, pretending
@@ -37,7 +38,6 @@ def test_64_bit_cell_numbers(monkeypatch):
     monkeypatch.setattr(build, "index_type", lambda *lengths: "ulong")
     for op, shape in (EACH[3], EACH[5]):
         check_both(op, shape, "opencl")
-    norm_plans.forward_step.cache_clear(), pool_plans.plan.cache_clear()
 
 
 def test_the_magic_number_divides_exactly():
@@ -68,7 +68,7 @@ def test_a_trace_holds_the_additions_that_gave_the_mean(summation):
     assert len(stages) == {"serial": 1, "funnel": 3}.get(summation, 9)
     assert stages[-1].values[0] / 512 == mean[2]
     lines = (KERNELS / "team.cl").read_text("utf-8").splitlines()
-    for before, after in zip(stages, stages[1:], strict=False):
+    for before, after in pairwise(stages):
         added = [
             sum(before.values[list(r)], own)
             for own, r in zip(before.values, after.reads, strict=True)

@@ -130,5 +130,6 @@ def test_an_op_survives_text_and_pickling(op):
 
 
 def test_importing_normviz_loads_no_heavy_library():
-    code = "import normviz, sys; print({'streamlit', 'plotly', 'numba', 'pyopencl'} & set(sys.modules))"
+    heavy = {"streamlit", "plotly", "numba", "pyopencl"}
+    code = f"import normviz, sys; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
