@@ -112,7 +112,8 @@ def turn(number: int, knob: Knob) -> Any:
     key, start = f"h{number}-{knob.key}", HUNTS[number].friendly[knob.key]
     if isinstance(start, bool):
         return ui.toggle(knob.label, key, start)
-    return ui.choice(knob.label, key, knob.options, start, look="slider")
+    many = len(knob.options) > 4
+    return ui.choice(knob.label, key, knob.options, start, look="slider" if many else "auto")
 
 
 @ui.cached

@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ import requests
 from PIL import Image
 from streamlit.proto.WidgetStates_pb2 import WidgetState
 
+from normviz.paths import ROOT
 from normviz.workshop.visitor import SEAT, Visitor, visit
 
 PAUSE = 5, 10  # seconds between one learner's actions
@@ -85,24 +87,25 @@ def figures(visitor: Visitor) -> dict[str, str]:
     return {key[0]: hashlib.sha256(text.encode()).hexdigest() for key, text in keys if key}
 
 
-def put(url: str, visitor: Visitor, name: str, data: bytes) -> requests.Response:
+def put(url: str, visitor: Visitor, id: str, data: bytes, name: str = "file") -> requests.Response:
     with requests.Session() as http:
         http.trust_env = False
         token = http.get(f"{url}/_stcore/health", timeout=60).cookies["_streamlit_xsrf"]
         return http.put(
-            f"{url}/_stcore/upload_file/{visitor.session}/{name}",
+            f"{url}/_stcore/upload_file/{visitor.session}/{id}",
             files={"file": (name, data)},
-            headers={"X-Xsrftoken": token},
+            headers={"X-Xsrftoken": str(token)},
             timeout=60,
         )
 
 
 async def upload(url: str, visitor: Visitor, name: str, data: bytes) -> None:
     """Choose a file in the page's first picker."""
-    (await asyncio.to_thread(put, url, visitor, name, data)).raise_for_status()
+    id = str(uuid.uuid4())
+    (await asyncio.to_thread(put, url, visitor, id, data, name)).raise_for_status()
     fragment, _, picker = next(d for d in visitor.drawn.values() if d.kind == "file_uploader")
     state = visitor.states[picker.id] = WidgetState(id=picker.id)
-    state.file_uploader_state_value.uploaded_file_info.add(name=name, size=len(data), file_id=name)
+    state.file_uploader_state_value.uploaded_file_info.add(name=name, size=len(data), file_id=id)
     await visitor.rerun(fragment)
 
 
@@ -117,7 +120,9 @@ def own_picture(number: int) -> tuple[bytes, list[float]]:
 
 def shown_means(visitor: Visitor) -> list[float]:
     table = next(m.body for m in visitor.all("markdown") if "| **Before** |" in m.body)
-    return [float(mean) for mean in re.findall(r"([\d.]+)\s±", table.partition("**Before**")[2])[:3]]
+    return [
+        float(mean) for mean in re.findall(r"([\d.]+)\s±", table.partition("**Before**")[2])[:3]
+    ]
 
 
 class Learner:
@@ -240,6 +245,8 @@ async def replay(url: str, views: list[Seen]) -> int:
         for page, query, seen in views:
             await visitor.open()
             await visitor.open(page, query)
+            if str(ROOT) in (shown := str(visitor.drawn)) or sys.prefix + "/" in shown:
+                raise SystemExit(f"/{page}?{query} shows a path on the server")
             if (alone := figures(visitor)) != seen:
                 wrong += 1
                 print(f"  DIFFERS /{page}?{query}: {sorted(dict(alone.items() ^ seen.items()))}")

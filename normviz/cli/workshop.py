@@ -13,12 +13,14 @@ from normviz.cli.doctor import compile_and_check
 from normviz.cli.terminal import echo
 from normviz.errors import DeviceError
 from normviz.opencl import devices
-from normviz.ui import host, owner, server
+from normviz.ui import cache, host, owner, server
 from normviz.ui.classroom import Classroom
 from normviz.ui.door import Door
 from normviz.workshop import network
 from normviz.workshop.rehearsal import rehearse
 from normviz.workshop.room import Room
+
+CACHE_MEGABYTES = 256  # with the uploads and the libraries, that stays under 2 GB
 
 
 @click.command("workshop")
@@ -32,12 +34,13 @@ def command(
 ) -> None:
     """Serve a class: anyone who can reach this computer may join.
 
-    It checks every kernel and goes through every chapter, then prints a join link with its QR
+    It checks every kernel and goes through every page, then prints a join link with its QR
     code, and the instructor's link. It needs no internet, and keeps nothing about the class.
     """
     place = network.choose(address, url)
     if not skip_checks:
         _check()
+    cache.BUDGET = CACHE_MEGABYTES * 2**20
     classroom = host.current = Classroom(Room(holding=not open_answers))
 
     def open_doors(port: int) -> None:

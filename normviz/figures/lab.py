@@ -17,7 +17,9 @@ MOST_ROWS, MOST_COLUMNS = 6, 16  # beyond these, numbers give way to colours
 
 
 def as_rows(values: Array) -> Array:
-    """One row for each row of the last axis; a single column is laid on its side."""
+    """One row for each row, or for each of many planes. A single column is laid on its side."""
+    if values.ndim == 4 and values.size > values[0, 0].size and values[..., 0].size > MOST_ROWS:
+        values = values.reshape(*values.shape[:2], -1)
     with np.errstate(invalid="ignore"):  # an unwritten cell is a signalling NaN
         rows = np.asarray(values, np.float64).reshape(-1, (1, *values.shape)[-1])
     return rows.T if rows.shape[1] == 1 else rows

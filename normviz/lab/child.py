@@ -25,7 +25,7 @@ def build(context: cl.Context, job: dict[str, Any]) -> tuple[cl.Kernel, int] | N
     """The first of the job's versions that compiles, and its number."""
     for number, (source, name, count) in enumerate(job["versions"]):
         try:
-            program = cl.Program(context, source).build(job["options"], cache_dir=False)
+            program = cl.Program(context, source).build(job["options"])
         except cl.Error as error:
             news = {"log": str(error)}
             continue
@@ -40,7 +40,8 @@ def build(context: cl.Context, job: dict[str, Any]) -> tuple[cl.Kernel, int] | N
 def launch(queue: cl.CommandQueue, kernel: cl.Kernel, job: dict[str, Any], trial: int) -> None:
     """Each array has `guard` cells before and after it, and the kernel is given the middle."""
     arrays, guard = dict(np.load(f"in{trial}.npz")), job["guard"]
-    wholes, arguments = {}, []
+    wholes = {}
+    arguments: list[Any] = []
     for name in job["arguments"][: kernel.num_args]:
         array = arrays[name]
         if array.ndim == 0:

@@ -22,7 +22,7 @@ class Trial(NamedTuple):
 
     title: str
     op: Op
-    inputs: Arrays
+    inputs: dict[str, Any]
     pitch: int = 0  # cells from one row of x and y to the next, if rows are padded
 
     def reference(self) -> Arrays:

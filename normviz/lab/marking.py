@@ -11,7 +11,7 @@ from normviz.errors import InputError
 from normviz.geometry.storage import Arrays
 from normviz.lab import memory, sandbox
 from normviz.lab.exercise import GROUP, SLOTS, Exercise, Trial
-from normviz.lab.messages import Note, compiler_notes, oclgrind_notes
+from normviz.lab.messages import Note, compiler_notes, oclgrind_notes, pasted_signs
 from normviz.lab.sandbox import Limits, Outcome
 from normviz.opencl import devices
 from normviz.verification import Report, Verdict, judge, verify
@@ -43,7 +43,8 @@ class Result:
     @cached_property
     def report(self) -> Report:
         """The diagnosis."""
-        return verify(self.trial.op, **self.trial.inputs, **self.outputs)
+        arrays: dict[str, Any] = self.trial.inputs | self.outputs
+        return verify(self.trial.op, **arrays)
 
     @property
     def unwritten(self) -> dict[str, int]:
@@ -81,7 +82,7 @@ def mark(
     device, oclgrind = choose_device(), shutil.which("oclgrind") if races else None
     attempt = Attempt(source, f"{device.name} ({device.kind})", unchecked=NO_OCLGRIND)
     inputs = [memory.lay_out(exercise, trial, guarded=True) for trial in exercise.trials]
-    job = _job(exercise, source) | {"device": device.key, "guard": memory.GUARD}
+    job = _job(exercise, source, device.key, memory.GUARD)
     if SLOTS in exercise.parameters and not OWN_LOCAL.search(source):
         watching = memory.watched(exercise, source), "nv_watch", len(exercise.parameters) + 1
         job["versions"].insert(0, watching)
@@ -93,7 +94,7 @@ def mark(
     for trial, before, after in zip(exercise.trials, inputs, outcome.results, strict=False):
         outputs, strays = memory.read_back(exercise, trial, before, after)
         attempt.results.append(Result(trial, outputs, strays, memory.snapshots(after)))
-    attempt.errors = _errors(exercise, outcome)
+    attempt.errors = _errors(exercise, source, outcome)
     if "version" in outcome.news and outcome.stopped != "crashed":  # else it is the driver's
         attempt.printed = outcome.printed[:4000]
     if simulated:
@@ -111,7 +112,7 @@ def choose_device() -> devices.Device:
     return next((d for d in cpus if d.platform != "Apple"), None) or devices.choose()
 
 
-def _job(exercise: Exercise, source: str) -> dict[str, Any]:
+def _job(exercise: Exercise, source: str, device: str, guard: int) -> dict[str, Any]:
     return {
         "versions": [(source, exercise.kernel, len(exercise.parameters))],
         # Unoptimised, it compiles in half the time, and every access stays on its own line.
@@ -120,20 +121,22 @@ def _job(exercise: Exercise, source: str) -> dict[str, Any]:
         "local": SLOTS,
         "items": [exercise.items(trial) for trial in exercise.trials],
         "group": GROUP,
+        "device": device,
+        "guard": guard,
     }
 
 
 def _simulate(oclgrind: str, exercise: Exercise, source: str, limits: Limits) -> Outcome:
-    job = _job(exercise, source) | {"device": "0:0", "guard": 0}
+    job = _job(exercise, source, "0:0", 0)
     inputs = [memory.lay_out(exercise, trial, guarded=False) for trial in exercise.trials]
     prefix = [oclgrind, "--data-races", "--uniform-writes", "--num-threads", "1"]
     return sandbox.run(job, inputs, limits, [*prefix, "--max-errors", "200"])
 
 
-def _errors(exercise: Exercise, outcome: Outcome) -> list[Note]:
+def _errors(exercise: Exercise, source: str, outcome: Outcome) -> list[Note]:
     news, stopped = outcome.news, outcome.stopped
     if "log" in news:
-        return compiler_notes(news["log"])
+        return pasted_signs(source) + compiler_notes(news["log"])
     if "signature" in news:
         signature = f"kernel void {exercise.kernel}({', '.join(exercise.parameters.values())})"
         return [Note(f"Keep the starter's kernel name and arguments: {signature}")]

@@ -27,6 +27,13 @@ def compiler_notes(log: str) -> list[Note]:
     return list(dict.fromkeys(found))[:MOST] or [Note(log.strip()[:1500])]
 
 
+def pasted_signs(source: str) -> list[Note]:
+    """A formula's − or · looks right in code, and the compiler's complaint does not name it."""
+    code = re.sub(r"//.*|/\*[\s\S]*?\*/", lambda comment: "\n" * comment[0].count("\n"), source)
+    found = ((n, re.search(r"[^\x00-\x7f]", line)) for n, line in enumerate(code.split("\n"), 1))
+    return [Note(f"“{m[0]}” is not OpenCL C. Type it again.", (n,)) for n, m in found if m][:MOST]
+
+
 def oclgrind_notes(log: str) -> list[Note]:
     """One note for each kind of fault and place, however many items made it."""
     notes: dict[tuple[str, tuple[int, ...]], Note] = {}

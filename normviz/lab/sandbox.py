@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -69,14 +70,16 @@ def run(
 
 
 def _watch(child: psutil.Popen, folder: Path, limits: Limits) -> str:
-    told, since = "", time.monotonic()
+    told, since, looks = "", time.monotonic(), count()
     while child.poll() is None:
+        if next(looks) % 10 == 0:  # finding them means reading every process there is
+            family = _family(child)
         if (news := (folder / "news.jsonl").read_text("utf-8")) != told:
             told, since = news, time.monotonic()
         seconds = limits.launch if '{"version"' in told else limits.compile
         if time.monotonic() > since + seconds:
             return f"was stopped after {seconds:g} seconds"
-        if _memory(child) > limits.megabytes * 2**20:
+        if _memory(family) > limits.megabytes * 2**20:
             return f"was stopped for using over {limits.megabytes:,} MB of memory"
         if (folder / "printed").stat().st_size > limits.printed:
             return "was stopped for printing too much"
@@ -91,9 +94,9 @@ def _family(child: psutil.Popen) -> list[psutil.Process]:
     return []
 
 
-def _memory(child: psutil.Popen) -> int:
+def _memory(family: list[psutil.Process]) -> int:
     total = 0
-    for process in _family(child):
+    for process in family:
         with suppress(psutil.Error):
             total += process.memory_info().rss
     return total

@@ -83,9 +83,10 @@ def long_rows() -> list[Trial]:
 
 def tree_max() -> list[Trial]:
     op, holed = MaxPool("global"), digits(1, 4, 20)
+    shuffled = np.random.default_rng(5).permutation(16).astype(np.float32)
     holed[0, [0, 1, 2], [0, 9, 19]] = np.nan
     return [
-        trial("One row", op, np.float32(np.random.default_rng(5).permutation(16))[None, None]),
+        trial("One row", op, shuffled.reshape(1, 1, 16)),
         trial("Short negative rows", op, -digits(1, 3, 5)),
         trial("Rows of 100", op, normal(1, 6, 100)),
         trial("Rows with NaN", op, holed),

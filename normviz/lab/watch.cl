@@ -33,4 +33,4 @@ kernel void nv_watch(NV_PARAMETERS, global float *nv_trace) {
 }
 
 #undef barrier
-#define barrier(flags) nv_barrier(slots, __LINE__)
+#define barrier(flags) ((void)(flags), nv_barrier(slots, __LINE__))

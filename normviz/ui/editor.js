@@ -25,7 +25,7 @@ class Editor {
     this.text = add(frame, "textarea", { spellcheck: false, wrap: "off", ariaLabel: "Your kernel" });
     for (const name of ["autocapitalize", "autocorrect", "autocomplete"]) this.text.setAttribute(name, "off");
     this.text.value = storage((s) => s.getItem(this.key)) ?? data.ran ?? data.starter;
-    const bar = add(this.root, "div", { className: "bar" });
+    const bar = (this.bar = add(this.root, "div", { className: "bar" }));
     add(bar, "button", { className: "run", textContent: "Run", onclick: () => this.run(this.text.value) });
     this.reset = add(bar, "button", { onclick: () => this.startOver() });
     add(bar, "span", { className: "keys", textContent: "Ctrl+Enter runs. Tab indents; Esc, then Tab, leaves." });
@@ -84,6 +84,7 @@ class Editor {
     if (event.isComposing) return;
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
       this.run(value);
+      this.bar.scrollIntoView({ block: "nearest", behavior: "smooth" }); // the mark appears below it
     } else if (event.key === "Enter") {
       const line = value.slice(start, from);
       this.insert(`\n${line.match(/^ */)[0]}${line.trimEnd().endsWith("{") ? INDENT : ""}`);

@@ -1,5 +1,6 @@
 """Showing how a typed kernel, or a mystery port, fared."""
 
+import numpy as np
 import streamlit as st
 
 from normviz import figures
@@ -14,14 +15,15 @@ from normviz.ui.cache import cached
 from normviz.ui.text import plain
 from normviz.verification import Check, Verdict
 
-SHOWN_INPUTS = ("x", "dy", "conv_weight", "conv_bias", "weight", "bias")
+# The inputs to print, unless all their cells have this value and so change nothing.
+SHOWN = dict.fromkeys(("x", "dy", "conv_weight", "conv_bias")) | {"weight": 1, "bias": 0}
 
 
 def show_cells(verdict: Verdict, inputs: Arrays, whose: str, key: str) -> None:
     """The first output that fails, beside the reference, with its error map."""
     check = min(verdict.checks.values(), key=lambda check: check.ok)
     if drawings.printable(check):
-        shown = {name: a for name, a in inputs.items() if name in SHOWN_INPUTS}
+        shown = {n: a for n, a in inputs.items() if n in SHOWN and not np.all(a == SHOWN[n])}
         layout.show_board(_board(check, shown, whose), key, f"{whose} output and the right one")
         return
     got, expected = drawings.as_rows(check.got), drawings.as_rows(check.expected)
@@ -56,6 +58,10 @@ def show_attempt(exercise: Exercise, attempt: Attempt) -> None:
         key=f"trial-{id(attempt)}",
     )
     result = results[number]
+    given = [f"{n} = {v:g}" for n, v in result.trial.numbers().items() if n in exercise.parameters]
+    st.caption(
+        f"It was launched with {', '.join([f'{exercise.items(result.trial)} items', *given])}."
+    )
     if findings := _findings(result, bool(attempt.faults)):
         st.container(border=True, key="diagnosis").markdown("\n".join(f"- {f}" for f in findings))
     show_cells(result.verdict, result.trial.inputs, "Your", "yours")
@@ -102,6 +108,11 @@ def _findings(result: Result, faulty: bool) -> list[str]:
         OUTSIDE / 1e4 < abs(c.got[c.worst]) < OUTSIDE * 1e4 for c in result.verdict.checks.values()
     ):
         return [*found, "It read outside an input: the cells around each hold 1e30."]
+    if result.snapshots and (slots := int(result.snapshots[0].unwritten.sum())):
+        found.append(
+            f"At the first barrier, {slots} of the slots had not been written. "
+            "Local memory starts with anything in it, which here is NaN."
+        )
     causes = [cause for cause in result.report.causes if not cause.instead_of]
     for cause in causes:
         explanation = cause.explanation.replace("The port", "Your kernel", 1)

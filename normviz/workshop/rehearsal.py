@@ -1,4 +1,4 @@
-"""Going through the chapters before the class does, so that nobody waits for a compiler."""
+"""Going through the pages before the class does, so that nobody waits for a compiler."""
 
 from collections.abc import Callable
 
@@ -8,14 +8,14 @@ MOST_VALUES = 8  # of one control; one with more is a slider, and moving it comp
 
 
 async def rehearse(url: str, seat: str, tell: Callable[[str], None]) -> list[str]:
-    """Open each page, and try each control of each chapter. Returns the pages with a fault."""
+    """Open each page, and try each of its controls. Returns the pages with a fault."""
     async with visit(url, seat) as visitor:
         await visitor.open()
         faulty = []
-        for page, section in visitor.pages.items():
+        for page in visitor.pages:
             tell(page or "start")
             await visitor.open(page)
-            if visitor.faults or (section == "Chapters" and await try_controls(visitor)):
+            if visitor.faults or await try_controls(visitor):
                 faulty.append(page or "start")
         return faulty
 

@@ -38,7 +38,7 @@ class Drawn(NamedTuple):
 class Visitor:
     def __init__(self, socket: ClientConnection, patience: float) -> None:
         self.socket, self.patience = socket, patience
-        self.pages: dict[str, str] = {}  # each page's section, by its address
+        self.pages: list[str] = []
         self.page = self.query = self.script = self.session = ""
         self.drawn: dict[Path, Drawn] = {}
         self.states: dict[str, WidgetState] = {}
@@ -95,7 +95,7 @@ class Visitor:
             self.session = message.new_session.initialize.session_id
         elif kind == "navigation":
             self.script = message.navigation.page_script_hash
-            self.pages = {p.url_pathname: p.section_header for p in message.navigation.app_pages}
+            self.pages = [page.url_pathname for page in message.navigation.app_pages]
         elif kind == "page_info_changed":
             self.query = message.page_info_changed.query_string
         elif kind == "delta" and not delta.HasField("new_transient"):

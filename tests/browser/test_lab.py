@@ -23,6 +23,10 @@ def test_a_kernel_is_marked_and_nothing_typed_is_lost(app, server, opencl):
     total = EXERCISES["tree-sum"].trials[0].inputs["x"].sum()
     assert f"line 8, slots[0] held {total:g}." in app.board("slots").point(64)
 
+    app.page.get_by_role("button", name="Worked solution").click()
+    app.page.get_by_test_id("stPopoverBody").get_by_text("kernel void tree_sum").wait_for()
+    app.page.keyboard.press("Escape")
+
     editor.press("Control+End")
     editor.press_sequentially("// never run")
     app.choose("exercise", "1. A max window").choose("exercise", "4. A tree sum").reload()
@@ -37,7 +41,7 @@ def test_a_visitor_hunts_a_bug(app):
     app.open("lab")
     assert not app.page.locator("textarea").count()
     assert "This input hides the mistake" in app.text(2)
-    app.slide("h1-signs", 2)
+    app.choose("h1-signs", "negative")
     assert "You have exposed it" in app.text(2)
     suspects = app.page.locator(".st-key-accusation [role=radiogroup] label")
     app.act(suspects.filter(has_text="NaN").click)

@@ -29,7 +29,7 @@ def test_a_class_predicts_follows_and_outlasts_a_restart(start_server, visit):
     assert go.get_attribute("href", **SLOW) == "/lab?v=1&hunt=2#step=2"
     go.click()
     learner.page.wait_for_url("**/lab*")
-    learner.settle(0).slide("h2-padding", 1)
+    learner.settle(0).choose("h2-padding", "1")
     instructor.page.close()
 
     server.stop()
@@ -38,5 +38,5 @@ def test_a_class_predicts_follows_and_outlasts_a_restart(start_server, visit):
     assert learner.parameters == {"v": "1", "hunt": "2", "h2-padding": "1"}
     assert "You have exposed it" in learner.text(2)
     expect(learner.step(2)).to_be_in_viewport()
-    learner.slide("h2-padding", -1)
+    learner.choose("h2-padding", "0")
     assert "This input hides the mistake" in learner.text(2)

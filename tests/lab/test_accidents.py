@@ -7,7 +7,7 @@ import pytest
 
 from normviz import InputError
 from normviz.lab import EXERCISES, mark
-from normviz.lab.messages import Note, compiler_notes
+from normviz.lab.messages import Note, compiler_notes, pasted_signs
 from normviz.lab.sandbox import Limits
 from tests.support import need
 
@@ -35,6 +35,16 @@ def test_a_compiler_error_names_the_learners_line():
 )
 def test_other_compilers_logs(log):
     assert compiler_notes(log) == [Note("expected ';'", (3,))]
+
+
+def test_recording_does_not_forgive_a_bad_barrier():
+    attempt = edited("tree-sum", "barrier(CLK_LOCAL_MEM_FENCE);\n\n", "barrier();\n\n")
+    assert attempt.errors[0].lines == (4,)
+
+
+def test_a_sign_pasted_from_the_formula_is_named():
+    (note,) = pasted_signs("/* σ\n */ a = 1; // x̂\nb = a − 1;")
+    assert note.lines == (3,) and "“−”" in note.text
 
 
 def test_a_changed_signature():
