@@ -159,7 +159,8 @@ def filters() -> None:
 
 @ui.live
 def mosaics(each: bool) -> dict[str, Array]:
-    both = resnet()["conv_weight"], FoldBatchNorm().forward(**resnet())["folded_weight"]
+    layer: folding.Named = resnet()
+    both = layer["conv_weight"], FoldBatchNorm().forward(**layer)["folded_weight"]
     return {"As trained": folding.mosaic(both[0], each), "Folded": folding.mosaic(both[1], each)}
 
 
