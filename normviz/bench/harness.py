@@ -81,7 +81,9 @@ class Harness:
             if not (runner.needs or isinstance(error, InputError | DeviceError)):
                 raise
             rows.append(_failed(row, error))
-        return min(rows, key=lambda r: r.median or np.inf, default=None)
+        return min(
+            rows, key=lambda r: (r.check in ("wrong", "failed"), r.median or 0), default=None
+        )
 
     def _time(self, trial: Trial, attempt: Attempt, row: Result, checks: Checks | None) -> Result:
         grade, why = "", ""

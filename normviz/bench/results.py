@@ -8,6 +8,7 @@ import platform
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from statistics import geometric_mean
@@ -83,13 +84,12 @@ class Report:
     results: list[Result] = field(default_factory=list)
 
     def timed(self, study: str) -> list[Result]:
-        return [r for r in self.results if r.study == study and r.median]
+        return [r for r in self.results if r.study == study and r.median is not None]
 
     def to_json(self) -> str:
         """One result to a line."""
         head = json.dumps({"format": FORMAT, "machine": self.machine})[:-1]
-        tables = {"summary": summarise(self.timed("ops")), "results": self.results}
-        for name, rows in tables.items():
+        for name, rows in (("summary", summarise(self.timed("ops"))), ("results", self.results)):
             head += f',\n"{name}": [\n' + ",\n".join(json.dumps(r._asdict()) for r in rows) + "\n]"
         return head + "}\n"
 
@@ -111,6 +111,7 @@ def _cell(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@")) else value
 
 
+@cache
 def recorded() -> dict[str, Report]:
     """The runs that ship with normviz, by file name."""
     files = sorted(RECORDED.glob("*.json"))

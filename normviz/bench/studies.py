@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
-from normviz.bench.cases import Case
+from normviz.bench.cases import CASES, Case
 from normviz.bench.harness import Harness, with_times
-from normviz.bench.results import Result
+from normviz.bench.results import Report, Result
 from normviz.bench.runners import available
 from normviz.bench.trial import Task, Trial
 from normviz.errors import DeviceError
@@ -28,6 +28,13 @@ LADDER = {
     "4 cells per load": replace(_TREE, lanes=4),
     "the device's own plan": LayerNorm(),
 }
+TOUR = (
+    "layer_norm/gpt2",
+    "group_norm/unet/nchw",
+    "batch_norm/resnet-inference/nhwc",
+    "batch_norm/resnet/nhwc",
+    "max_pool/resnet/nchw",
+)
 GROUPS = {str(size): replace(_TREE, group_size=size) for size in (16, 32, 64, 128, 256, 512, 1024)}
 
 
@@ -80,6 +87,13 @@ def sweep(cells: int, device: str | None, repeats: int) -> list[Step]:
     return [partial(harness.measure, _rows(str(n), LayerNorm(), n), "sweep") for n in sizes]
 
 
+def tour(cells: int, device: str | None, repeats: int) -> list[Step]:
+    """A few of the cases at their usual size, beside the libraries that are installed."""
+    places = {name: at for name, at in available([], device).items() if name != "numba-out"}
+    harness = Harness(places, device, repeats)
+    return [partial(harness.measure, Task(case)) for case in CASES if case.name in TOUR]
+
+
 def _rungs(
     study: str, ops: dict[str, LayerNorm], cells: int, device: str | None, repeats: int
 ) -> list[Step]:
@@ -90,9 +104,18 @@ def _rungs(
 STUDIES: dict[str, Callable[[int, str | None, int], list[Step]]] = {
     "parts": parts,
     "sweep": sweep,
+    "tour": tour,
     "ladder": partial(_rungs, "ladder", LADDER),
     "groups": partial(_rungs, "groups", GROUPS),
 }
+
+
+def shown(report: Report, study: str) -> list[Result]:
+    """The part of a stored run that matches a study. The tour is a part of the ops."""
+    if study != "tour":
+        return report.timed(study)
+    ops = (r for r in report.timed("ops") if (r.dtype, r.direction) == ("float32", "forward"))
+    return [r for r in ops if r.case in TOUR]
 
 
 def crossover(results: list[Result], runner: str) -> int | None:

@@ -5,7 +5,7 @@ value, which the float64 reference finds from the patch alone.
 """
 
 from functools import cached_property
-from math import prod
+from math import prod, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from normviz.bench.cases import Case
 from normviz.geometry.storage import FLOATS, Array, Arrays, Shape, compute_type
 from normviz.ops import AvgPool, NormOp, PoolOp
-from normviz.verification import judge
+from normviz.verification import Check, judge
 
 PATCH = 100_000  # cells, or as few above that as the op allows
 LOOSE = 0.02  # of the largest value: further off than this, a library computed something else
@@ -130,7 +130,13 @@ class Trial:
         for side in range(max(map(len, found.values()))):
             ends = {name: pair[-side] for name, pair in found.items()}
             checks = judge(self.op, self._patch, ends).checks.values()
-            if failed := [check for check in checks if not check.ok]:
+            if failed := [check for check in checks if not self._passes(check)]:
                 near = all(c.max_error <= LOOSE * np.abs(c.expected).max() for c in failed)
                 return "loose" if near else "wrong", str(failed[0])
         return "ok", ""
+
+    def _passes(self, check: Check) -> bool:
+        """A float32 sum over every copy is longer than the patch's, and may err by √copies more."""
+        if check.name in SUMMED and check.shape_ok and check.storage.itemsize >= 4:
+            return bool(check.used.max() <= sqrt(prod(self.shape) / prod(self._small)))
+        return check.ok

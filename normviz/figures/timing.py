@@ -1,0 +1,118 @@
+"""Timings as pictures. Each takes runs by label: "" for this machine, a name for a recording."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+
+from normviz.bench.results import Result
+from normviz.bench.runners import RUNNERS
+from normviz.figures import palette
+from normviz.figures.base import Figure, Spec, axis, figure
+
+Runs = Mapping[str, Sequence[Result]]
+
+COLOURS = {"numba": palette.NUMBA, "opencl": palette.OPENCL}
+PART_COLOURS = (*palette.SERIES[3:5], palette.SERIES[0], palette.SERIES[2], palette.REFERENCE)
+LEGEND = {"orientation": "h", "x": 0, "y": 1, "yref": "container", "xref": "container"}
+
+
+def duration(seconds: float) -> str:
+    unit, size = (
+        ("s", 1) if seconds >= 0.9995 else ("ms", 1e-3) if seconds >= 9.995e-4 else ("µs", 1e-6)
+    )
+    return f"{seconds / size:.3g} {unit}"
+
+
+def _series(runs: Runs) -> list[tuple[str, str, bool, list[Result]]]:
+    """A name, a colour, whether it is a recording, and its rows, for each runner of each run."""
+    found = []
+    for label, results in runs.items():
+        timed = [r for r in results if r.median is not None and r.runner in RUNNERS]
+        for runner in dict.fromkeys(r.runner for r in timed):
+            rows = [r for r in timed if r.runner == runner]
+            spare = palette.SERIES[list(RUNNERS).index(runner) % len(palette.SERIES)]
+            name = f"{RUNNERS[runner].title}, {escape(label) + ' ' if label else ''}{rows[0].kind}"
+            found.append((name, COLOURS.get(runner.split("-")[0], spare), bool(label), rows))
+    return found
+
+
+def _horizontal(traces: list[Spec], bars: int, x: Spec, **layout: object) -> Figure:
+    y = axis(autorange="reversed", type="category", ticksuffix=" ")
+    margin = {"l": 8, "r": 8, "t": 60, "b": 18}
+    return figure(
+        traces, xaxis=x, yaxis=y, height=130 + bars, margin=margin, legend=LEGEND, **layout
+    )
+
+
+def parts(runs: Runs) -> Figure:
+    """One bar for each call, divided by where its time went."""
+    calls: dict[str, dict[str, float]] = {}
+    for name, _, _, rows in _series(runs):
+        for r in rows:
+            calls.setdefault(f"{name.replace(' kernels', '')}<br>{r.case}", {})[r.note] = (
+                r.median or 0.0
+            )
+    labels = [f"{call}: <b>{duration(sum(times.values()))}</b>" for call, times in calls.items()]
+    names = dict.fromkeys(part for times in calls.values() for part in times)
+    traces = [
+        {"type": "bar", "orientation": "h", "name": part, "y": labels}
+        | {"x": [100 * times[part] / sum(times.values()) for times in calls.values()]}
+        | {"text": [f"{part} {duration(times[part])}" for times in calls.values()]}
+        | {"textposition": "inside", "hoverinfo": "text", "marker": {"color": colour}}
+        for part, colour in zip(names, PART_COLOURS, strict=False)
+    ]
+    x = axis("% of the call", range=[0, 100])
+    hide_small = {"mode": "hide", "minsize": 13}
+    return _horizontal(traces, 48 * len(calls), x, barmode="stack", uniformtext=hide_small)
+
+
+def _spread(middle: list[float], low: list[float], high: list[float]) -> Spec:
+    above = [h - m for h, m in zip(high, middle, strict=True)]
+    below = [m - n for m, n in zip(middle, low, strict=True)]
+    return {"array": above, "arrayminus": below, "symmetric": False, "color": palette.REFERENCE}
+
+
+def sweep(runs: Runs) -> Figure:
+    """Time against size. Whiskers span the middle half of the runs."""
+    traces = []
+    for name, colour, recording, rows in _series(runs):
+        median, low, high = ([1e3 * getattr(r, k) for r in rows] for k in ("median", "low", "high"))
+        dash = "dot" if rows[0].runner == "opencl" else "solid"
+        traces.append(
+            {"type": "scatter", "name": name, "x": [int(r.case) for r in rows], "y": median}
+            | {"mode": "lines+markers", "error_y": _spread(median, low, high)}
+            | {"line": {"color": colour, "dash": dash, "width": 1.2 if recording else 3}}
+            | {"marker": {"symbol": "diamond-open" if recording else "circle", "size": 9}}
+        )
+    x = axis("cells", type="log", dtick=1, exponentformat="power")
+    y = axis("milliseconds", type="log", dtick=1)
+    return figure(traces, xaxis=x, yaxis=y, height=460)
+
+
+def against_copy(runs: Runs) -> Figure:
+    """Each kernel's bandwidth, as a share of what a plain copy reaches on the same device."""
+    traces, bars = [], 0
+    for name, colour, recording, rows in _series(runs):
+        median, low, high = (
+            [100 * (r.floor or 0) / getattr(r, k) for r in rows] for k in ("median", "high", "low")
+        )
+        text = [
+            f"{r.nbytes / (r.median or 1) / 1e9:,.1f} GB/s, {duration(r.median or 0)}" for r in rows
+        ]
+        pattern = {"shape": "/", "solidity": 0.5} if recording else {}
+        traces += [
+            {"type": "bar", "orientation": "h", "name": name, "offsetgroup": name}
+            | {"y": [escape(r.case) for r in rows], "x": median, "hovertext": text}
+            | {"marker": {"color": colour, "pattern": pattern}, "showlegend": True}
+            | {"error_x": _spread(median, low, high)},
+            # The figures stand past the whiskers, on bars that cannot be seen.
+            {"type": "bar", "orientation": "h", "showlegend": False, "offsetgroup": name}
+            | {"y": [escape(r.case) for r in rows], "x": high, "text": text, "base": 0}
+            | {"textposition": "outside", "constraintext": "none", "cliponaxis": False}
+            | {"marker": {"color": "rgba(0,0,0,0)"}, "hoverinfo": "skip", "textfont": {"size": 13}},
+        ]
+        bars += 26 * len(rows)
+    most = max((share for trace in traces for share in trace["x"]), default=0)
+    x = axis("% of a copy's speed on the same device", range=[0, max(105, 1.3 * most)])
+    copy = {"type": "line", "x0": 100, "x1": 100, "yref": "paper", "y0": 0, "y1": 1}
+    line = {"line": {"color": palette.REFERENCE, "dash": "dash"}, "layer": "below"}
+    return _horizontal(traces, bars, x, shapes=[copy | line])
