@@ -1,6 +1,7 @@
 """Check anyone's kernel from its files, and name the mistake."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import streamlit as st
@@ -9,7 +10,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from normviz import InputError, Op, Report, files, ui
 from normviz.geometry.storage import Arrays
-from normviz.ui import port_files, reports
+from normviz.ui import host, port_files, reports
 from normviz.ui.port_files import Port
 from normviz.verification import folder_wording, verify
 from normviz.verification.beside import with_backends
@@ -31,7 +32,7 @@ def check() -> None:
         "The op's inputs and the port's outputs, or a saved report",
         "files",
         accept_multiple_files=True,
-        help="npy, npz, safetensors, ONNX pb, raw bin, CSV or a picture. Roles come from the names.",
+        help="npy, npz, safetensors, ONNX pb, raw bin, CSV or a picture. Names suggest the roles.",
     )
     if len(dropped) == 1 and dropped[0].name.lower().endswith(".json"):
         show_saved(dropped[0].getvalue())
@@ -82,8 +83,8 @@ def example_arrays(key: str) -> Arrays:
 
 
 @ui.cached
-def diagnosed(op: Op, arrays: Arrays) -> Report:
-    with st.spinner("Checking every cell."):
+def diagnosed(op: Op, arrays: dict[str, Any]) -> Report:
+    with st.spinner("Checking every cell."), host.current.turn("A diagnosis"):
         return verify(op, **arrays)
 
 
@@ -108,9 +109,15 @@ def show_saved(text: bytes) -> None:
 
 
 def offer_downloads(report: Report, example: Arrays | None) -> None:
-    downloads = {"Report": ("report.html", report.to_html), "JSON": ("report.json", report.to_json)}
+    downloads: dict[str, tuple[str, Callable[[], str | bytes]]] = {
+        "Report": ("report.html", report.to_html),
+        "JSON": ("report.json", report.to_json),
+    }
     if report.separating_probe:
-        downloads["Separating input"] = "separating.npz", lambda: npz(report.separating_input())
+        downloads["Separating input"] = (
+            "separating.npz",
+            lambda: npz(report.separating_input() or {}),
+        )
     if example:
         downloads["This example"] = "case.npz", lambda: npz(example)
     with ui.row():

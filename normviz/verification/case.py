@@ -73,7 +73,7 @@ def _output(name: str, value: Any) -> Array:
         return np.asarray(value)
     if name == "indices" and not isinstance(value, np.ndarray):
         value = np.asarray(value)
-        return value if value.dtype.kind in "iu" else float_array(name, value)  # type: ignore[no-any-return]
+        return value if value.dtype.kind in "iu" else float_array(name, value)
     return float_array(name, value)
 
 

@@ -52,7 +52,7 @@ def diagnose(case: Case, verdict: Verdict) -> Diagnosis:
     leader = None
     while failing:
         name = failing.pop(0)
-        found = []
+        found: list[Explanation] = []
         if leader and not leader.by_signature:  # one more mistake, on top of those found
             found = [e for e in search.explain(of(name), leader.guess) if e.match.ok]
         # An output that follows from an unexplained one would only invite guesses.

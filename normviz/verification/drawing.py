@@ -15,7 +15,8 @@ from normviz.verification.report import Report
 SHADES = ("#eef2f6", "#b9cfe4", "#f4b183", "#e8743b", "#c0392b", "#6e1423", "#000000")
 LEGEND = ("under 0.1", "to 1", "to 10", "to 1,000", "to a million", "more", "NaN or inf")
 STYLE = """<style>
-.normviz{font:15px/1.45 system-ui,sans-serif;max-width:56em;color:#1c2430;background:#fff;padding:1em}
+.normviz{font:15px/1.45 system-ui,sans-serif;max-width:56em;padding:1em;
+color:#1c2430;background:#fff}
 .normviz h2{font-size:1.15em;margin:0 0 .6em;padding:.6em .8em;border-radius:6px}
 .normviz h3{font-size:1em;margin:1.2em 0 .3em}
 .normviz .pass{background:#e3f3e8}.normviz .fail{background:#fbe7e2}

@@ -22,7 +22,7 @@ from normviz.verification.models import model_of
 from normviz.verification.models.port import Port
 from normviz.verification.pieces import pieces
 from normviz.verification.probe_inputs import fill, styles
-from normviz.verification.replays import hidden, reference_case, run_port
+from normviz.verification.replays import hidden, reference_case, run_port, shows
 from normviz.verification.report import SEPARATED, Fingerprint, Report
 from normviz.verification.rounding import roundoff
 from normviz.verification.search import Explanation
@@ -63,10 +63,13 @@ def examine(case: Case, verdict: Verdict) -> Report:
         elif not verdict.ok:
             found = _diagnose(case, verdict, notes)
         named = {cause.id for cause in found.causes}
+        blind_spots = [name for name in _blind_spots(case, verdict) if name not in named]
+        if verdict.ok and "eps-value" not in blind_spots:
+            notes += _other_eps(case, verdict)
         return Report(
             verdict.ok,
             found.causes,
-            [name for name in _blind_spots(case, verdict) if name not in named],
+            blind_spots,
             case.op.name,
             case.op.settings(),
             [locate(case, check) for check in verdict.checks.values()],
@@ -158,6 +161,17 @@ def _blind_spots(case: Case, verdict: Verdict) -> list[str]:
     return [m.id for m in mistakes]
 
 
+def _other_eps(case: Case, verdict: Verdict) -> list[str]:
+    """An input that exposes eps 1e-3 may still hide 1e-6, so a pass says which it cannot tell."""
+    mistake = MISTAKES["eps-value"]
+    if not mistake.befalls(case.op) or case.x.size > LARGE:
+        return []
+    model, checks = model_of(case), [c for n, c in verdict.checks.items() if n in mistake.outputs]
+    passing = [v for v in mistake.variants(case) if not shows(model, Port(**v.switches), checks)]
+    values = [f"{variant.fitted['eps']:g}" for variant in passing]
+    return [f"A port with eps {' or '.join(values)} would have passed too."] if values else []
+
+
 def _separating_style(case: Case, rivals: list[Explanation]) -> str:
     if len({e.guess.ids for e in rivals}) < 2 or case.x.size > SEPARATED:
         return ""
@@ -198,7 +212,7 @@ def fingerprint(array: Array, role: str) -> Fingerprint:
     digest = hashlib.sha256()
     for part in blocks(array.shape):
         bits = np.ascontiguousarray(array[part]).view(f"u{array.itemsize}")
-        digest.update(bits.astype(f"<u{array.itemsize}", copy=False))
+        digest.update(bits.astype(f"<u{array.itemsize}", copy=False).data)
     return Fingerprint(list(array.shape), array.dtype.name, digest.hexdigest(), role)
 
 

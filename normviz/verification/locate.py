@@ -1,9 +1,8 @@
 """Where an output is off: its worst cell, its measures of error, and any pattern."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 
-import ml_dtypes
 import numpy as np
 
 from normviz.geometry.storage import FLOAT64, Array, Shape
@@ -11,6 +10,7 @@ from normviz.ops import FoldBatchNorm, LayerNorm
 from normviz.verification.arithmetic import arithmetic
 from normviz.verification.case import Case
 from normviz.verification.models.base import TENSORS
+from normviz.verification.rounding import finfo
 from normviz.verification.verdict import Check, blocks
 
 BINS = 96  # a profile or a side of the map has at most this many entries
@@ -99,10 +99,12 @@ def locate(case: Case, check: Check) -> Output:
     names = axis_names(case, check.name, len(shape))
     patterns, profiles = ([], []) if check.ok else _along_axes(check, names)
     counts = prod(shape), check.bad_count
-    return Output(*head, *counts, *_measures(check), worst, patterns, profiles, _map(check, names))
+    stray, (absolute, relative, ulp) = _measures(check)
+    measured = Output(*head, *counts, stray, absolute, relative, ulp, worst)
+    return replace(measured, patterns=patterns, profiles=profiles, map=_map(check, names))
 
 
-def _measures(check: Check) -> tuple[int, float, float, float]:
+def _measures(check: Check) -> tuple[int, list[float]]:
     stray, largest = 0, np.zeros(3)
     for part in blocks(check.expected.shape):
         error, size = check.error[part], np.abs(check.expected[part])
@@ -110,12 +112,12 @@ def _measures(check: Check) -> tuple[int, float, float, float]:
         stray += error.size - np.count_nonzero(finite)
         place = np.ones(())
         if check.storage.kind not in "iu":
-            info = ml_dtypes.finfo(check.storage)
+            info = finfo(check.storage)
             exponent = np.frexp(np.maximum(size, float(info.smallest_normal)))[1]
             place = np.ldexp(float(info.eps), exponent - 1)
         measures = (error, finite), (error / size, finite & (size > 0)), (error / place, finite)
         largest = np.fmax(largest, [np.max(m, initial=0, where=w & (m >= 0)) for m, w in measures])
-    return int(stray), *(float(v) for v in largest)  # type: ignore[return-value]
+    return int(stray), largest.tolist()
 
 
 def _per_index(array: Array, axis: int, join: np.ufunc, dtype: type | None = None) -> Array:

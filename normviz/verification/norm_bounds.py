@@ -169,7 +169,7 @@ def uncentred_error(g: Array, axes: tuple[int, ...], p: Precision) -> Array:
     """PyTorch forms Σ g·x − mean·Σ g. This is the error of that, per unit of mean."""
     rows = as_rows(g, axes)
     if rows.shape[1] == 1:
-        return 6 * p.u * np.abs(g)  # type: ignore[no-any-return]
+        return 6 * p.u * np.abs(g)
     reach = np.abs(rows.cumsum(1)).max(1) + np.sqrt(np.square(rows).sum(1))
     error: Array = 2 * SPREAD * sqrt(rows.shape[1]) * p.u * reach
     return error.reshape(kept(g.shape, axes))

@@ -150,7 +150,8 @@ def input_names(op: Op, backward: bool, without: tuple[str, ...]) -> tuple[str, 
     optional = [name for name in op.inputs if name not in op.required]
     if unknown := [name for name in without if name not in optional]:
         raise InputError(
-            f"without is {unknown[0]!r}; {op.name} can do without {', '.join(optional) or 'nothing'}"
+            f"without is {unknown[0]!r}; "
+            f"{op.name} can do without {', '.join(optional) or 'nothing'}"
         )
     if backward and not gradient_names(op):
         raise InputError(f"{op.name} has no backward pass")

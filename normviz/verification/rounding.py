@@ -2,7 +2,7 @@
 
 from functools import cache
 from math import prod, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -14,16 +14,20 @@ SHORT_SUM = 16  # up to here the worst case is no looser than the estimate
 SPREAD = 1.5
 
 
+def finfo(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
 @cache
 def roundoff(dtype: DType) -> float:
     """The largest relative error of rounding to `dtype`."""
-    return float(ml_dtypes.finfo(dtype).eps) / 2
+    return float(finfo(dtype).eps) / 2
 
 
 @cache
 def underflow(dtype: DType) -> float:
     """The absolute error near zero. GPUs flush subnormals, except those of float16."""
-    info = ml_dtypes.finfo(dtype)
+    info = finfo(dtype)
     return float(info.smallest_subnormal if dtype == np.float16 else info.smallest_normal)
 
 
@@ -79,7 +83,7 @@ def coherence(x: Array, axes: tuple[int, ...]) -> Array | float:
     starts = np.flatnonzero(new)
     counts = np.diff(starts, append=rows.size).astype(FLOAT64)
     squares: Array = np.add.reduceat(counts**2, np.searchsorted(starts, np.arange(0, rows.size, n)))
-    return np.sqrt(squares).reshape(kept(x.shape, axes))  # type: ignore[no-any-return]
+    return np.sqrt(squares).reshape(kept(x.shape, axes))
 
 
 def sum_error(

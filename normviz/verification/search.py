@@ -99,7 +99,7 @@ def nearly(evidence: Evidence, guess: Guess, match: Match) -> bool:
     spoiled = np.count_nonzero(match.bad) - np.count_nonzero(match.bad[evidence.failing])
     mended = np.mean(match.bad[evidence.failing]) < NEARLY
     smaller = match.left < NEARLY and guess.misfit < NEARLY * before
-    return spoiled <= NEARLY * evidence.failing.size and bool(mended or smaller)
+    return bool(spoiled <= NEARLY * evidence.failing.size and (mended or smaller))
 
 
 def confirm(evidence: Evidence, guesses: list[Guess], start: Guess) -> list[Explanation]:
@@ -129,7 +129,9 @@ def replays(evidence: Evidence, start: Guess, deepest: int) -> list[Explanation]
     mistakes = applicable(evidence)
     fitting = [m for m in mistakes if m.id in ("eps-value", "output-clamped")]
     start = guess_from(evidence, start.parts)
-    bases, lesser, near = [start], [], []
+    bases = [start]
+    lesser: list[Guess] = []  # these are tried only with a fitted eps or clamp
+    near: list[Explanation] = []
     for depth in range(deepest):
         guesses = [g for base in bases for g in extend(evidence, base, mistakes)]
         guesses += [g for base in lesser for g in extend(evidence, base, fitting)]
@@ -189,8 +191,10 @@ def explain(evidence: Evidence, start: Guess | None = None) -> list[Explanation]
         return sorted(replays(evidence, start, 1), key=lambda e: e.score)
     found = replays(evidence, Guess(), 3)
     decisive = any(
-        e.match.ok and e.match.left < 0.1 and e.score < 1 and not e.guess.parts[0][0].signatures
+        e.match.ok and e.match.left < 0.1 and e.score < 1
         for e in found
+        # These fit the statistics or only one order of summation, so they settle nothing.
+        if not (e.guess.port.garbage or e.guess.port.sums)
     )
     if not decisive and (signed := signatures(evidence, applicable(evidence))):
         named = {e.guess.ids for e in signed}

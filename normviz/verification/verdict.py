@@ -6,7 +6,6 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from normviz.geometry.storage import FLOAT32, FLOAT64, FLOATS, TYPES, Array, Arrays, DType, Shape
@@ -16,7 +15,7 @@ from normviz.verification import bounds
 from normviz.verification.case import Case, make_case
 from normviz.verification.norm_bounds import fit_sets
 from normviz.verification.pieces import SUMMED, Piece, pieces
-from normviz.verification.rounding import Bound, roundoff, underflow
+from normviz.verification.rounding import Bound, finfo, roundoff, underflow
 
 PER_SET = ("mean", "var", "new_running_mean", "new_running_var")
 LARGE = 2**21  # above this many cells, a case is judged in pieces
@@ -74,7 +73,7 @@ class Check:
         """The share of its tolerance that each cell uses. Above 1 it fails."""
         with np.errstate(all="ignore"):
             used = np.zeros_like(self.error)
-            return np.divide(self.error, self.tolerance, out=used, where=self.error > 0)  # type: ignore[no-any-return]
+            return np.divide(self.error, self.tolerance, out=used, where=self.error > 0)
 
     @cached_property
     def worst(self) -> Shape:
@@ -143,7 +142,7 @@ def distance(got: Array, expected: Array, tolerance: Array, storage: DType, exac
         if not exact:  # whether inf − inf arises depends on the order of the arithmetic
             right |= ~np.isfinite(got) & ~np.isfinite(expected)
         if storage.kind not in "iu":
-            too_large = np.abs(expected) + tolerance > float(ml_dtypes.finfo(storage).max)
+            too_large = np.abs(expected) + tolerance > float(finfo(storage).max)
             right |= too_large & (got == np.copysign(np.inf, expected))
         return np.where(right, 0, np.where(np.isnan(error), np.inf, error))
 
@@ -191,7 +190,9 @@ def _joined(case: Case, parts: list[Piece]) -> dict[str, Check]:
 
 def _checks(case: Case) -> dict[str, Check]:
     op, p = case.op, case.precision
-    a = {name: array.astype(FLOAT64, copy=False) for name, array in case.inputs.items()}
+    a: dict[str, Any] = {
+        name: array.astype(FLOAT64, copy=False) for name, array in case.inputs.items()
+    }
     expected: Arrays = {}
     limits: dict[str, Bound] = {}
     shared = None

@@ -1,6 +1,7 @@
 """Mistakes in addressing: the layout, padded rows, and the cells past the last vector."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -109,6 +110,21 @@ def fit_pitch(evidence: Evidence, base: Port) -> Iterator[Variant]:
                 continue
             if not write or looks_unwritten(evidence, write, unreached, stale=not garbage):
                 yield variant
+            if garbage and not write and isinstance(case.op, PoolOp):
+                yield from with_filler(evidence, base, variant)
+
+
+def with_filler(evidence: Evidence, base: Port, variant: Variant) -> Iterator[Variant]:
+    """Where most windows touch the padding, fit the one value that it may hold."""
+    read, got = variant.switches["read"], evidence.got[evidence.at]
+    filler = float(got.max())
+    if evidence.case.op.name == "avg_pool":
+        zero, one = (evidence.replay(base._replace(read=read, filler=v)) for v in (0, 1))
+        if zero is None or one is None or not np.any(one != zero):
+            return
+        filler = float(f"{np.dot(got - zero, one - zero) / np.dot(one - zero, one - zero):.3g}")
+    if np.isfinite(filler):
+        yield replace(variant, switches={"read": read, "filler": filler})
 
 
 def gaps_from_the_end(evidence: Evidence, axes: int) -> list[int]:
@@ -163,16 +179,17 @@ def _pool_gaps(evidence: Evidence, axes: int, gaps: Array) -> list[int]:
     """Each gap is tried on a few windows near the start, where little has gone astray."""
     model: Any = evidence.model
     width, x = prod(evidence.case.x.shape[-axes:]), model.a["x"].ravel()
+    aligned = (-width % lanes for lanes in WIDTHS[:5] if width % lanes)
+    usual = [*aligned, 1, 2, 3, 4, 8] if x.size < 2**15 and axes == 1 else []
     if evidence.name != "y" or prod(a.kernel for a in model.axes(Port())) > 128:
-        aligned = (-width % lanes for lanes in WIDTHS[:5] if width % lanes)
-        return [*aligned, 1, 2, 3, 4, 8] if x.size < 2**17 and axes < 3 else []
+        return usual
     at, cells = model.first_windows(width)
     row, column = np.divmod(cells, width + gaps[:, None, None])
     read = np.where(column < width, x[np.minimum(row * width + column, x.size - 1)], 0)
     pooled = read.max(-1) if evidence.case.op.name == "max_pool" else read.mean(-1)
     hits = ((np.abs(pooled - evidence.got[at]) <= evidence.unit[at]) & (pooled != 0)).sum(1)
     best = np.argsort(-hits, kind="stable")[:3]
-    return gaps[best[hits[best] > max(1, 0.7 * hits.max())]].tolist()  # type: ignore[no-any-return]
+    return gaps[best[hits[best] > max(1, 0.7 * hits.max())]].tolist() or usual
 
 
 def untouched(evidence: Evidence, cells: Array, filler: float) -> Array:
@@ -190,7 +207,10 @@ def looks_unwritten(
     """Do the cells `find(key)` hold a filler or, with `stale`, values unrelated to the result?"""
 
     def look() -> bool:
-        cells, check = find(key)[-4096:], evidence.check
+        try:
+            cells, check = find(key)[-4096:], evidence.check
+        except ValueError:  # with the mistakes already assumed, there are no such cells
+            return False
         if untouched(evidence, cells, evidence.got[cells[-1]] if cells.size > 1 else 0).all():
             return True
         if not stale or cells.size < 4 or not check.shape_ok:
@@ -252,7 +272,10 @@ def tail_forms(case: Case, tail: Tail, run_name: str) -> Iterator[tuple[Tail, st
             yield tail._replace(unwritten=False, statistics=divisor), "they are never read"
         return
     if isinstance(op, NormOp) and not op.stored_stats and run_name in ("set", "row", "plane"):
-        forms = [(statistics, False) for statistics in ("all", "kept", "zeros")[: 2 + op.centre]]
+        forms = [
+            (statistics, False)
+            for statistics in ("all", "kept", "zeros", "var")[: 2 + 2 * op.centre]
+        ]
         if case.checks_backward:
             forms = [("all", True), *forms, ("kept", True), ("", True)]
         for statistics, sums in forms:
@@ -285,7 +308,7 @@ LAYOUT_SWAPPED = Mistake(
     "layout-swapped",
     "Layout swapped",
     "takes NCHW memory for NHWC, or the reverse",
-    "Transpose the tensor at the boundary, or index it by its real layout. A reshape moves nothing.",
+    "Transpose the tensor, or index it by its real layout. A reshape moves nothing.",
     "several channels, and planes of several cells",
     WITH_LAYOUT,
     layouts,

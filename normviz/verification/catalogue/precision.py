@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from normviz.geometry.storage import FLOAT64, TYPES, Array, DType
@@ -28,7 +27,7 @@ from normviz.verification.models.norms import NormModel
 from normviz.verification.models.pools import PoolModel, pool
 from normviz.verification.models.port import Port
 from normviz.verification.norm_bounds import Slack, Terms
-from normviz.verification.rounding import as_rows, coherence, roundoff, sum_error, underflow
+from normviz.verification.rounding import as_rows, coherence, finfo, roundoff, sum_error, underflow
 
 
 class Room(NamedTuple):
@@ -51,7 +50,7 @@ def half_error(terms: Array, axes: tuple[int, ...], half: DType) -> tuple[Array,
     stalled = np.abs(serial_sum(rows, half).astype(FLOAT64) - rows.sum(1)).reshape(size.shape) / n
     scatter = (2 + 1.5 * np.sqrt(n)) * roundoff(half) * size + underflow(half)
     error = scatter + np.where(np.isfinite(stalled), 1.5 * stalled, 0)
-    return error, size * n > 0.9 * float(ml_dtypes.finfo(half).max)
+    return error, size * n > 0.9 * float(finfo(half).max)
 
 
 def one_pass_signatures(evidence: Evidence) -> Iterator[Signature]:
@@ -141,7 +140,8 @@ def recognise(
             return
     allowed = np.log((room.var / total + d.r) * (room.mean * t.r + d.r))
     width = float(np.nan_to_num(np.where(broken, 1.0 - room.overflows, allowed)).mean())
-    yield Signature(Variant(text, {}, fitted), match, width)
+    unlikely = half is not None and not evidence.case.precision.s  # few float32 ports add in half
+    yield Signature(Variant(text, {}, fitted), match, width + 2 * unlikely)
 
 
 def scattered(
@@ -272,7 +272,7 @@ def half_average(evidence: Evidence, model: PoolModel, half: DType) -> Iterator[
         error = min(taps * roundoff(half), 1) * size / divisors + underflow(half)
         counts = np.broadcast_to(divisors, size.shape)
         error, size, counts = (model.flat(Port(), a) for a in (error, size, counts))
-        overflows = size > 0.9 * float(ml_dtypes.finfo(half).max)
+        overflows = size > 0.9 * float(finfo(half).max)
         text = f"adds up each window in {half}"
         yield from plain_sums(evidence, half, evidence.got * counts, error, overflows, text)
 

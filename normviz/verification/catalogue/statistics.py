@@ -42,8 +42,8 @@ def channel_sharings(op: Any, shape: Shape) -> Iterator[tuple[Sharing, str, dict
     """The other norms of a tensor with channels."""
     (C,) = op.affine_shape(shape)
     for name, across in (("batch_norm", True), ("instance_norm", False)):
-        view = reference.per_channel(shape, op.layout, across)
-        yield Sharing(*view[:2]), f"as {name.replace('_', ' ')} does", {"like": name}
+        other = reference.per_channel(shape, op.layout, across)
+        yield Sharing(*other[:2]), f"as {name.replace('_', ' ')} does", {"like": name}
     everything = Sharing(shape, tuple(range(1, len(shape))))
     yield everything, "over each whole image, as layer norm does", {"like": "layer_norm"}
     if op.layout == "nc4hw4":
@@ -161,7 +161,7 @@ def modes(case: Case) -> Iterator[Variant]:
 
 def with_momentum(case: Case, share: float, doubt: float = 1.0) -> Variant:
     return Variant(
-        f"changes the batch's share of the running statistics from {case.op.momentum:g} to {share:g}",  # type: ignore[attr-defined]
+        f"changes the batch's share in the update from {case.op.momentum:g} to {share:g}",  # type: ignore[attr-defined]
         {"momentum": share},
         {"momentum": share},
         convention=default_in(case, "momentum", share),

@@ -1,6 +1,6 @@
 """What the three families of op share when a mistake is replayed in float64."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple, TypeVar
 
@@ -33,7 +33,7 @@ class Model:
         self.case = case
         self.a = {name: a.astype(FLOAT64, order="C") for name, a in case.inputs.items()}
         self.passes = 0.0  # over the tensor, so far
-        self._known: dict[Hashable, Any] = {}
+        self._known: dict[object, Any] = {}
         self._held = 0
 
     def shape(self, port: Port, name: str) -> Shape:
@@ -71,10 +71,10 @@ class Model:
         self.passes += 6
         tolerance = self._tolerance(port, name).ravel()
         if port.write and name in TENSORS and tolerance.size > 1:
-            return tolerance[self.source(port.write, self.shape(port, name))]  # type: ignore[no-any-return]
+            return tolerance[self.source(port.write, self.shape(port, name))]
         return tolerance
 
-    def remember(self, key: Hashable, make: Callable[[], T], passes: float = 1) -> T:
+    def remember(self, key: object, make: Callable[[], T], passes: float = 1) -> T:
         if key not in self._known:
             value = make()
             self.passes += passes
@@ -98,11 +98,11 @@ class Model:
             rows = rows_of(self.case.inputs[name])
             if isinstance(move, Pitch) and rows and rows.pitch - rows.width == move.gap:
                 return rows.cells[: array.size].astype(FLOAT64).reshape(array.shape)
-            padding = np.nan if port.garbage else 0.0
+            padding = np.nan if port.garbage else port.filler
             cells: Array = np.append(array, padding)[self.source(move, array.shape)]
             return cells.reshape(array.shape)
 
-        return self.remember(("read", name, type(move), move, port.garbage), gather)
+        return self.remember(("read", name, type(move), move, port.garbage, port.filler), gather)
 
     def skipped(self, port: Port, tail: Tail, shape: Shape) -> Array:
         """A flat mask of the cells past the last whole vector."""
@@ -116,6 +116,8 @@ class Model:
 
     def affine(self, port: Port) -> tuple[Array, Array]:
         """The weight and the bias that the port applies."""
+        if port.no_weight and port.weight_offset:
+            raise ValueError("a weight that is dropped has no offset")
         weight = np.ones(1) if port.no_weight else self.a.get("weight", np.ones(1))
         bias = np.zeros(1) if port.no_bias else self.a.get("bias", np.zeros(1))
         return weight + port.weight_offset, bias

@@ -30,7 +30,7 @@ class FoldModel(Model):
 
     def _bias_terms(self, port: Port) -> list[Array]:
         scale, b = self._scale(port), self.a.get("conv_bias", np.zeros(1))
-        b = b * {"": scale, "unscaled": 1, "dropped": 0}[port.conv_bias]
+        b = b * (port.conv_bias == "unscaled") if port.conv_bias else b * scale
         mean = self.a["running_mean"] * (port.subtracts_mean is not False)
         return [b, -mean * scale, self.affine(port)[1]]
 
@@ -43,6 +43,6 @@ class FoldModel(Model):
     def _tolerance(self, port: Port, name: str) -> Array:
         step = fold_step(*self.under_root(port, self.a["running_var"]), self.case.precision)
         if name == "folded_bias":
-            return step * sum(map(np.abs, self._bias_terms(port)))  # type: ignore[no-any-return]
+            return step * sum(map(np.abs, self._bias_terms(port)))
         values = self._compute(port, name, None).values
-        return step[self._channels(port, None)] * np.abs(values)  # type: ignore[no-any-return]
+        return step[self._channels(port, None)] * np.abs(values)

@@ -65,7 +65,7 @@ class NormModel(Model):
         return self.stored(port) or (name in GRADIENTS and "var" in self.a and not port.other_mode)
 
     def _key(self, port: Port) -> tuple[object, ...]:
-        return type(port.read), port.read, port.garbage, self.sharing(port)[:2]
+        return type(port.read), port.read, port.garbage, port.filler, self.sharing(port)[:2]
 
     def x(self, port: Port, name: str = "x") -> Array:
         return self.read(port, name).reshape(self.sharing(port).shape)
@@ -143,6 +143,7 @@ class NormModel(Model):
             mean_cells = lanes.block if lanes.divides == "both" else n
             var_cells = lanes.block if lanes.divides else n
         mean = (count * true_mean + first) / mean_cells
+        mean = true_mean if port.tail and port.tail.statistics == "var" else mean
         centre, var_cells = mean * centres, var_cells - port.unbiased
         away = true_mean - centre
         var = (second + 2 * away * first + count * away**2 + zeros * centre**2) / var_cells
@@ -278,9 +279,8 @@ class NormModel(Model):
             s = self.statistics(port, name)
             values = s.mean if name == "mean" else s.var
             if name == "var" and port.var_holds:
-                values = sum(self.under_root(port, s.var)) ** (  # type: ignore[assignment]
-                    0.5 if port.var_holds == "std" else -0.5
-                )
+                var, eps = self.under_root(port, s.var)
+                values = (var + eps) ** (0.5 if port.var_holds == "std" else -0.5)
         values = values.ravel()
         return Replay(values, np.isnan(values) if port.garbage and name == "y" else False)
 
@@ -299,7 +299,7 @@ class NormModel(Model):
             if name == "dx" or tolerance.size == self.a[name[1:]].size:
                 return tolerance
             return (
-                tolerance.sum()  # type: ignore[no-any-return]
+                tolerance.sum()
                 if affine == view.affine
                 else self._per_parameter(port, name, tolerance)
             )
@@ -308,7 +308,7 @@ class NormModel(Model):
             old, batch, momentum = self._running(port, name)
             return norm_bounds.running_tolerance(old, batch, 2 * off.ravel(), momentum, p)
         if name == "var" and port.var_holds:
-            return d.r.ravel() * self._compute(port, name, None).values  # type: ignore[no-any-return]
+            return d.r.ravel() * self._compute(port, name, None).values
         return off
 
 

@@ -155,7 +155,7 @@ class PoolModel(Model):
             array = to_nchw(self.read(port, name), self.layout(port))
             return array.reshape(-1, *array.shape[2:])
 
-        key = ("planes", name, port.layout, type(port.read), port.read, port.garbage)
+        key = ("planes", name, port.layout, type(port.read), port.read, port.garbage, port.filler)
         return self.remember(key, lay_out)
 
     def _place(self, port: Port, shape: Shape, at: Array) -> tuple[Array, Array]:
@@ -258,7 +258,8 @@ class PoolModel(Model):
         tied = all_taps(x, axes, -np.inf) == y[..., None]
         share = dy / np.maximum(tied.sum(-1), 1) if port.tie == "shared" else dy
         cells = all_taps(np.arange(x[0].size).reshape(1, *x.shape[1:]), axes, -1)
-        return scatter(x[None], cells[None], (tied * share[..., None])[None])[0]
+        dx: Array = scatter(x[None], cells[None], (tied * share[..., None])[None])[0]
+        return dx
 
     def _tolerance(self, port: Port, name: str) -> Array:
         axes, p = self.axes(port), self.case.precision

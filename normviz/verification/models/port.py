@@ -58,7 +58,8 @@ class Tail(NamedTuple):
     run: int
     cells: int
     unwritten: bool = True
-    statistics: str = ""  # skipped in the sums, which then divide by "all" or "kept"; or "zeros"
+    # The sums skip them and divide by "all" or "kept" cells, or read "zeros", or only "var" skips.
+    statistics: str = ""
     gradient_sums: bool = False
 
 
@@ -78,6 +79,7 @@ class Port(NamedTuple):
     read: Shuffle | Pitch | None = None
     write: Shuffle | Pitch | None = None
     garbage: bool = False  # the padding that is read holds unknown values
+    filler: float = 0  # or else this one
     tail: Tail | None = None
     clamp: tuple[float, float] | None = None
     sums: str = ""  # "one_pass", or the 16-bit type that they are kept in
