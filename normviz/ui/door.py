@@ -3,6 +3,7 @@
 import re
 import secrets
 import time
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -10,6 +11,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from streamlit.runtime import Runtime
 
 from normviz.ui import owner, site
@@ -55,7 +58,9 @@ class Door:
             return await send({"type": "websocket.close", "code": 1013})
         self.room.enter(seat)
         try:
-            await self.app(scope, receive, send)
+            await self.app(
+                scope, partial(_receive_discreetly, receive), partial(_send_discreetly, send)
+            )
         finally:
             self.room.leave(seat)
 
@@ -110,6 +115,24 @@ def _uploads() -> list[tuple[str, int]]:
         for who in {who for who, _ in held if not runtime.is_active_session(who)}:
             manager.remove_session_files(who)
     return [(who, size) for who, size in held if who in manager.file_storage]
+
+
+async def _send_discreetly(send: Send, message: Message) -> None:
+    """Streamlit tells each browser where its script lies, which would name the instructor."""
+    if data := message.get("bytes"):
+        told = ForwardMsg.FromString(data)
+        if told.HasField("new_session"):
+            told.new_session.main_script_path = "app.py"
+            message["bytes"] = told.SerializeToString()
+    await send(message)
+
+
+async def _receive_discreetly(receive: Receive) -> Message:
+    """And it would tell any that asks of the git checkout that the script lies in."""
+    while True:
+        message = await receive()
+        if not BackMsg.FromString(message.get("bytes") or b"").HasField("load_git_info"):
+            return message
 
 
 def _seating(send: Send) -> Send:

@@ -10,12 +10,13 @@ from contextlib import AsyncExitStack
 import pytest
 import requests
 from click.testing import CliRunner
+from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.WidgetStates_pb2 import WidgetState
 from websockets.exceptions import InvalidStatus
 
 from normviz import cli
 from normviz.cli import workshop as command
-from normviz.paths import APP
+from normviz.paths import APP, ROOT
 from normviz.ui import cache, host, owner
 from normviz.ui.door import shareable
 from normviz.workshop.rehearsal import try_controls
@@ -122,6 +123,22 @@ def test_an_offer_holds_no_secret_and_no_prediction():
     link = "/who-shares-a-mean?v=1&norm=rms#step=3"
     assert shareable(address) == ("Who shares a mean, step 3", link)
     assert shareable("/instructor") is shareable("/no-such-page") is None
+
+
+def test_a_learner_is_sent_no_path_of_the_server(server):
+    async def everything_sent():
+        async with visit(server.url, "curious") as visitor:
+            sent, take = [], visitor._take
+            visitor._take = lambda message: sent.append(message) or take(message)
+            await visitor.socket.send(BackMsg(load_git_info=True).SerializeToString())
+            await visitor.open("lab")
+            return sent
+
+    sent = asyncio.run(everything_sent())
+    assert {"new_session"} == {"new_session", "git_info_changed"} & {
+        m.WhichOneof("type") for m in sent
+    }
+    assert str(ROOT) not in str(sent)
 
 
 def test_tabs_are_bounded_and_counted(server):
