@@ -41,7 +41,8 @@ INLINE vec across_teams(vec mine, local vec *meeting) {
     if (TEAMS == 1) return mine;
     meeting[get_local_id(0)] = mine;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (MY_TEAM == 0) for (int other = 1; other < TEAMS; other++) mine += meeting[other * TEAM + MEMBER];
+    if (MY_TEAM == 0)
+        for (int other = 1; other < TEAMS; other++) mine += meeting[other * TEAM + MEMBER];
     barrier(CLK_LOCAL_MEM_FENCE);
     return mine;
 }
@@ -49,7 +50,8 @@ INLINE vec across_teams(vec mine, local vec *meeting) {
 INLINE void save_rows(CellSums *c, Plan p, local vec *meeting) {
     Strip row = {.end = p.run_vectors.by};
     UNROLL for (int t = 0; t < HELD; t++) {
-        vec dbias = across_teams(c->dbias[t], meeting), dweight = across_teams(c->dweight[t], meeting);
+        vec dbias = across_teams(c->dbias[t], meeting);
+        vec dweight = across_teams(c->dweight[t], meeting);
         Span column = my_span(p, row, t);
         if (MY_TEAM) column.n = 0;
         add_to_row(c->dbias_rows, p, column, dbias, true);

@@ -15,7 +15,8 @@ GROUP kernel void fold(Plan p, real eps, idx channels, global const cell *w, glo
     Strip s = my_strip(p, FORWARDS);
     Input weights = {w};
     hold(&weights, p, s);
-    vec scale = for_strip(gamma, p.set_of, s, 1) * inverse_root(for_strip(var, p.set_of, s, 1) + eps);
+    vec r = inverse_root(for_strip(var, p.set_of, s, 1) + eps);
+    vec scale = for_strip(gamma, p.set_of, s, 1) * r;
     EACH_TURN(t, s) {
         Span at = my_span(p, s, t);
         write_results(folded_w + at.i, at.n, narrow(take(&weights, t, at) * scale));

@@ -87,7 +87,8 @@ INLINE Moments measure(Input *x, Plan p, Strip s, Team *team) {
         deviations = add(deviations, d, at);
         squares = add(squares, rounded_lanes(d * d), at);
     }
-    total var = rounded_total(strip_sum(team, squares, CENTRE ? SUM_SQUARED_DEVIATIONS : SUM_SQUARES) / n);
+    total M2 = strip_sum(team, squares, CENTRE ? SUM_SQUARED_DEVIATIONS : SUM_SQUARES);
+    total var = rounded_total(M2 / n);
 #if CENTRE && VARIANCE == CORRECTED
     // The deviations would add up to 0 if the mean were exact. What is left is its error.
     total error = rounded_total(strip_sum(team, deviations, SUM_DEVIATIONS) / n);

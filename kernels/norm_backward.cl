@@ -45,7 +45,8 @@ INLINE Sums gradient_sums(Input *x, Input *dy, Plan p, Strip s, Formula f,
 
 INLINE void write_dx(Input *x, Input *dy, Plan p, Strip s, Formula f,
                      Table gamma, vec mean, vec r, Sums sum, global result *dx) {
-    vec mean_g = f.through_mean != 0 ? sum.g * (1 / f.n) : (vec)0, mean_gx = sum.g_x_hat * (1 / f.n);
+    vec mean_g = f.through_mean != 0 ? sum.g * (1 / f.n) : (vec)0;
+    vec mean_gx = sum.g_x_hat * (1 / f.n);
     LAST_TURNS(t, s) {
         Span at = my_span(p, s, t);
         vec g = take(dy, t, at) * at_span(gamma, at), x_hat = (take(x, t, at) - mean) * r;
@@ -68,7 +69,8 @@ GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *APART dx,
         Strip s = my_strip(p, FORWARDS * p.rounds + round);
         LOAD_STRIP(s);
 #if CELL_GRADIENTS
-        if (round + 1 < p.rounds) look_ahead(x, dy, p, my_strip(p, FORWARDS * p.rounds + round + 1));
+        if (round + 1 < p.rounds)
+            look_ahead(x, dy, p, my_strip(p, FORWARDS * p.rounds + round + 1));
 #endif
         Table mean = table(means, p.set_of, FIXED, s, 0), var = table(vars, p.set_of, FIXED, s, 1);
 #if MEASURE

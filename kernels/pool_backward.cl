@@ -79,6 +79,7 @@ kernel void pool_backward(Pool g, Items items, global const cell *restrict dy, i
         EACH_ROW(row) gathered[row] = gather(dy, winners, false, g, at, row);
     EACH_ROW(row) {
         idx i = INPUT_ROW(items.first_plane + at.plane, at.d, at.h + row) + at.along;
-        if (at.h + row < g.h.size) write_results(dx + i, at.n, narrow(CONVERT(REAL, gathered[row])));
+        if (at.h + row < g.h.size)
+            write_results(dx + i, at.n, narrow(CONVERT(REAL, gathered[row])));
     }
 }

@@ -20,7 +20,8 @@ INLINE void take_in(Pooled *so_far, sums v, ints tap, bool first) {
 
 // One row of the window. Pooling rows first keeps a large sum accurate, and lets windows
 // that lie below one another share the work.
-INLINE Pooled pool_row(global const cell *x, Rows rows, bool room, Pool g, Place at, idx row, ints first_tap) {
+INLINE Pooled pool_row(global const cell *x, Rows rows, bool room, Pool g, Place at,
+                       idx row, ints first_tap) {
     Pooled pooled = {NOTHING, first_tap};
     ints steps = lane_steps(at, g) * g.w.stride;
     EACH_TAP(tw, w) {
@@ -42,7 +43,8 @@ INLINE Pooled pool_window(global const cell *x, Rows rows, bool room, Pool g, Pl
     Taps in_d = candidates(g.d, at.d, g), in_h = candidates(g.h, at.h + row, g);
     Taps in_w = candidates(g.w, at.w + lane_steps(at, g), g);
     ints first_tap = (in_d.first * g.h.taps + in_h.first) * g.w.taps + in_w.first;
-    Pooled pooled = {NOTHING, MIN(MIN(in_d.count, in_h.count), in_w.count) > 0 ? first_tap : (ints)-1};
+    ints fewest = MIN(MIN(in_d.count, in_h.count), in_w.count);
+    Pooled pooled = {NOTHING, fewest > 0 ? first_tap : (ints)-1};
     EACH_TAP(td, d) EACH_TAP(th, h) {
         int d = at.d * g.d.stride - g.d.before + td * g.d.dilation;
         int h = at.h * g.h.stride - g.h.before + (row * g.h.stride + th * g.h.dilation);
@@ -79,8 +81,9 @@ kernel void pool_forward(Pool g, Items items, global const cell *restrict x, Row
     ints ow = at.w + lane_steps(at, g);
     Pooled pooled[ROWS];
     int d = at.d * g.d.stride - g.d.before, h = at.h * g.h.stride - g.h.before;
-    int last_d = d + g.d.taps * g.d.dilation - 1, last_h = h + ROWS * g.h.stride + g.h.taps * g.h.dilation;
-    if (has_room(INPUT_ROW(at.plane, d, h), INPUT_ROW(at.plane, last_d, last_h), cells, g, g.w.size))
+    int depth = g.d.taps * g.d.dilation - 1, height = ROWS * g.h.stride + g.h.taps * g.h.dilation;
+    idx first = INPUT_ROW(at.plane, d, h), last = INPUT_ROW(at.plane, d + depth, h + height);
+    if (has_room(first, last, cells, g, g.w.size))
         EACH_ROW(row) pooled[row] = pool_window(x, rows, true, g, at, row);
     else
         EACH_ROW(row) pooled[row] = pool_window(x, rows, false, g, at, row);

@@ -1,7 +1,9 @@
 // Where the pictures come from. Built with TRACE, one chosen team copies out its local
 // memory after each barrier, with what each item did. Without it, RECORD is empty.
 
-enum { SUM_X, SUM_SQUARES, SUM_DEVIATIONS, SUM_SQUARED_DEVIATIONS, SUM_MEANS, SUM_M2, SUM_G, SUM_GX };
+enum {
+    SUM_X, SUM_SQUARES, SUM_DEVIATIONS, SUM_SQUARED_DEVIATIONS, SUM_MEANS, SUM_M2, SUM_G, SUM_GX
+};
 
 typedef struct { int quantity, line, active, first, stride, count; } Step;
 
@@ -17,7 +19,8 @@ typedef struct {
     if (traced_set - (uint)(set) < s.lanes)                                    \
         team.trace = (Trace){traced_steps, traced_values, traced_set - (set)}
 #define RECORD(line, active, first, stride, count) \
-    record(&team->trace, SLOT(MEMBER), (Step){team->trace.quantity, line, active, first, stride, count})
+    record(&team->trace, SLOT(MEMBER),            \
+           (Step){team->trace.quantity, line, active, first, stride, count})
 
 INLINE void record(Trace *trace, total slot, Step step) {
     int at = trace->stage++ * TEAM + MEMBER;

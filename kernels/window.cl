@@ -44,8 +44,13 @@ INLINE Place my_place(Items items, Pool g, int width) {
 }
 
 // How many positions further on than lane 0 each lane is, and its channel.
-INLINE ints lane_steps(Place at, Pool g) { return CHANNELS ? (ints)0 : (at.c + lane_numbers()) / g.C; }
-INLINE ints lane_channels(Place at, Pool g) { return at.c + lane_numbers() - lane_steps(at, g) * g.C; }
+INLINE ints lane_steps(Place at, Pool g) {
+    return CHANNELS ? (ints)0 : (at.c + lane_numbers()) / g.C;
+}
+
+INLINE ints lane_channels(Place at, Pool g) {
+    return at.c + lane_numbers() - lane_steps(at, g) * g.C;
+}
 
 // The number of the first cell of a row, in a tensor with these lengths. A row outside the
 // plane becomes the nearest one inside: loads that need no test can be shared between windows.

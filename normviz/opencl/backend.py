@@ -52,6 +52,8 @@ class OpenCLBackend:
                 if error.code in OUT_OF_MEMORY:
                     raise self._too_large("the arrays do not fit in the device's memory") from None
                 raise DeviceError(f"{self.runtime.device.name} failed: {error}") from error
+            finally:  # after Ctrl-C too, no kernel may outlive the arrays that it works in
+                self.runtime.queue.finish()
             if job.record.repeats:
                 job.repeat(_eviction(self.runtime).enqueue)
             return result

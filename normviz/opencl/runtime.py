@@ -59,6 +59,7 @@ class Runtime:
         self.lock = threading.RLock()  # kernel objects hold their arguments: one job at a time
         self.largest_buffer = self.handle.max_mem_alloc_size
         self.nvidia = "cl_nv_device_attribute_query" in self.handle.extensions
+        self.pocl = (device.platform, device.kind) == ("Portable Computing Language", "CPU")
         self.target = Target(
             cpu=device.kind == "CPU",
             group_limit=min(
@@ -71,14 +72,19 @@ class Runtime:
         )
         self.programs: dict[tuple[str, Flags], cl.Program] = {}
         self.kernels: dict[tuple[str, Flags], cl.Kernel] = {}
+        self.writes_in_place = self.target.cpu and self._writes_in_place()
 
-    def compile(self, launch: Launch) -> cl.Kernel:
+    def _writes_in_place(self) -> bool:
+        """A driver may work on its own copy of a host array, above all of an unaligned one."""
+        host = np.zeros(9, np.uint8)[1:]
+        buffer = cl.Buffer(self.context, MEMORY.USE_HOST_PTR, hostbuf=host)
+        cl.enqueue_copy(self.queue, buffer, np.ones_like(host))
+        return bool(host.all())
+
+    def compile(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
         key = launch.file, launch.flags
         if key not in self.programs:
-            pocl = (
-                self.device.platform == "Portable Computing Language" and self.device.kind == "CPU"
-            )
-            source = build.source(launch.file, (*launch.flags, ("POCL", int(pocl))))
+            source = build.source(launch.file, (*launch.flags, ("POCL", int(self.pocl))))
             if self.device.platform == "Oclgrind":  # it cannot run the notes that inlining leaves
                 source = source.replace("always_inline", "noinline")
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
@@ -89,8 +95,10 @@ class Runtime:
         if launch.group_size > allowed and not self.nvidia:
             self.target = self.target._replace(group_limit=allowed)
             raise GroupTooLarge
+        # Told which arguments are plain bytes, pyopencl need not try every other type first.
+        by_value = (isinstance(a, bytes | np.ndarray | np.generic) for a in arguments)
+        kernel.set_arg_types([np.dtype("V") if plain else None for plain in by_value])
         self.kernels[launch.kernel, launch.flags] = kernel
-        return kernel
 
 
 _opening = threading.Lock()
@@ -162,10 +170,10 @@ class Job:
         queue, kernels, record = self.runtime.queue, self.runtime.kernels, self.record
         started = perf_counter()
         new = [
-            launch for launch, _ in self.launches if (launch.kernel, launch.flags) not in kernels
+            (k, arguments) for k, arguments in self.launches if (k.kernel, k.flags) not in kernels
         ]
-        for launch in new:
-            self.runtime.compile(launch)
+        for launch, arguments in new:
+            self.runtime.compile(launch, arguments)
         built = perf_counter()
         for buffer, array in self.uploads:
             cl.enqueue_copy(queue, buffer, array.view("u1"))
@@ -174,14 +182,15 @@ class Job:
         if self.recording:
             queue.finish()
         ran = perf_counter()
-        copies = [self._download(buffer, rows) for buffer, rows in self.downloads]
-        cl.wait_for_events(copies or events)
+        if not (self.target.cpu and self.runtime.writes_in_place):
+            events += [self._download(buffer, rows) for buffer, rows in self.downloads]
+        cl.wait_for_events(events)
         if self.recording:
             record.sources += [Source(str(KERNELS / k.file), k.kernel) for k, _ in self.launches]
         if self.recording and record.trace is None:
             record.download += perf_counter() - ran
             record.upload += uploaded - built
-            kernel = sum(seconds(event, event) for event in events)
+            kernel = sum(seconds(event, event) for event in events[: len(self.launches)])
             record.kernel += kernel
             if new:  # some drivers finish compiling only when a kernel is first launched
                 record.compile += built - started + max(ran - uploaded - kernel, 0)
@@ -196,7 +205,6 @@ class Job:
         return events
 
     def _download(self, buffer: cl.Buffer, rows: Rows) -> cl.Event:
-        """Into an array that a CPU device already wrote, this only waits."""
         queue, host = self.runtime.queue, rows.cells.view("u1")
         if rows.dense or self.target.cpu:
             return cl.enqueue_copy(queue, host, buffer, is_blocking=False)
