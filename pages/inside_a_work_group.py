@@ -256,6 +256,7 @@ def the_code() -> None:
     )
     op = adding(ui.choice("Who adds what", "code", WAYS, "sequential", look="buttons"), 256)
     pair = ui.both(op, x=ui.uploads.photo("cat")[0, 0].ravel())
+    ui.show_results(pair, "y")
     ui.show_verdict(pair)
     ui.show_sources(
         pair, inner=["norm_lessons.py:team_sum", "team.cl:team_sum", "team.cl:add_slots"]

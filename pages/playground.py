@@ -30,7 +30,7 @@ FORWARD_ONLY = ("clamp", "src_scale", "dst_scale", "out_dtype", "border")
 
 @page.step()
 def playground() -> None:
-    top = st.columns([1, 1, 1.5, 1.2])
+    top = st.columns([1, 1, 2.1, 1])
     controls, results = st.columns([1, 3.7], gap="medium")
     if ui.narrow():  # or the results would be two screens down
         controls = controls.expander("Input and parameters", st.query_params.get("input") == "own")
@@ -39,8 +39,8 @@ def playground() -> None:
     with top[1]:
         source = ui.choice("Input", "input", tensors.source_titles(kind), look="menu")
     with top[3]:
-        passes = ["forward"] if kind is FoldBatchNorm else ["forward", "backward"]
-        backward = ui.choice("Pass", "pass", passes, look="buttons") == "backward"
+        passes = [] if kind is FoldBatchNorm else ["forward", "backward"]
+        backward = bool(passes) and ui.choice("Pass", "pass", passes, look="buttons") == "backward"
     with controls:
         thumbnail = st.empty()
         op = pick_layout(kind(**NEEDED.get(kind.name, {})))
@@ -128,7 +128,7 @@ def one_scale(planes: list[Array]) -> figures.Scale:
     some = (p.ravel()[:: p.size // 5000 + 1].astype(np.float64) for p in planes)
     usual = max(float(np.percentile(abs(np.nan_to_num(cells)), 99)) for cells in some)
     if max(-low, high) > 8 * usual > 0:
-        return figures.signed(limit=2 * usual, label="and beyond")
+        return figures.signed(limit=2 * usual, label="ends clipped")
     return figures.signed(limit=max(-low, high))
 
 

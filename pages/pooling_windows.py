@@ -126,11 +126,11 @@ def reach() -> None:
         op = MaxPool(3, 2, padding, ui.slider("Dilation", "dilation", 1, 2, 2))
     with figure:
         ui.show_board(windows(op, X), "reach", "A padded, dilated window")
+    span = op.dilation * (3 - 1) + 1
     ui.formula(
-        r"\text{outputs} = \left\lfloor \frac{\text{size} + 2\,\text{padding} - \text{dilation}\,"
-        r"(\text{kernel} - 1) - 1}{\text{stride}} \right\rfloor + 1",
-        rf"= \left\lfloor \frac{{6 + {2 * padding} - {2 * op.dilation} - 1}}{{2}} \right\rfloor + 1"
-        f"= {len(pooled(op, X))}",
+        rf"\text{{span}} = \text{{dilation}} \cdot (\text{{kernel}} - 1) + 1 = {span}",
+        r"\text{out} = \left\lfloor \frac{\text{size} + 2 \cdot \text{padding} - \text{span}}"
+        rf"{{\text{{stride}}}} \right\rfloor + 1 = {len(pooled(op, X))}",
     )
 
 
@@ -246,6 +246,7 @@ def the_code() -> None:
         "turn of a loop, reads its own windows and writes its own outputs."
     )
     pair = ui.both(pick_pool("code")(3, 2, 1), x=X[None, None])
+    ui.show_results(pair, "y")
     ui.show_verdict(pair)
     ui.show_sources(pair)
 

@@ -284,6 +284,7 @@ def the_code() -> None:
     )
     titles = {name: op.title for name, op in NORMS.items()}
     pair = ui.both(NORMS[ui.choice("Norm", "code", titles, "instance", look="buttons")], x=X)
+    ui.show_results(pair, "y")
     ui.show_verdict(pair)
     ui.show_sources(pair)
 

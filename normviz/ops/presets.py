@@ -91,7 +91,7 @@ PRESETS: Mapping[str, Preset] = MappingProxyType(
         "arm_instance_unfixed": Preset(
             "Arm Compute Library instance norm, before its padding fix",
             "production",
-            "The same, but it reads and writes padded rows as if they were dense.",
+            "One item per plane, which reads and writes padded rows as if they were dense.",
             {"instance_norm": lambda op, t: _arm_instance_norm(op, t) | {"addressing": "dense"}},
         ),
         "mnn": Preset(

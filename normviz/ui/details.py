@@ -50,7 +50,7 @@ def statistics(op: Op, before: Array, after: Array, titles: tuple[str, str]) -> 
     if table:
         st.markdown(table)
     show(figure, "statistics", "Statistics before and after")
-    st.caption(f"{titles[1]} is numba's.")
+    st.caption(f"Before and after: `{titles[0]}`, and numba's `{titles[1]}`.")
 
 
 @cached

@@ -78,11 +78,13 @@ async def lifespan(app: Any) -> AsyncIterator[None]:
 
 def _warm_up() -> None:
     """Load what the first page needs while the browser is still opening."""
+    from normviz import InstanceNorm, samples
     from normviz.opencl import devices
     from normviz.ui import site
 
-    devices.survey()
+    threading.Thread(target=devices.survey, daemon=True).start()  # it waits on a child process
     site.pages()
+    InstanceNorm().forward(samples.photo())
 
 
 def settings() -> dict[str, Any]:

@@ -25,7 +25,7 @@ window.WebSocket = class extends WebSocket {
     super(...given);
     this.addEventListener("message", ({ data }) => {
       const [tag, status] = new Uint8Array(data).slice(-2), runs = window.runs;
-      if (data.byteLength < 200 && tag === 0x30 && status === 3)
+      if (data.byteLength < 200 && tag === 0x30 && [0, 3].includes(status))
         setTimeout(() => (window.runs += window.runs === runs), 300);
     });
   }
