@@ -36,6 +36,8 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(case: Case, verdict: Verdict) -> Diagnosis:
+    if not case.x.size:
+        return Diagnosis([], [name for name, check in verdict.checks.items() if not check.ok], [])
     model = model_of(case)
     names = [name for name in output_names(case.op) if name in verdict.checks]
     evidence: dict[str, Evidence] = {}

@@ -133,11 +133,12 @@ class Evidence:
             return None
         try:
             values, unknown = self.model.run(port, self.name)
+            tolerance = LEEWAY * self.model.tolerance(port, self.name)
         except ValueError:
             return None
         if port.garbage and np.broadcast_to(unknown, values.shape)[self.failing].mean() > 0.9:
             return None  # it would explain nothing, only excuse
-        return self.match(values, LEEWAY * self.model.tolerance(port, self.name), unknown)
+        return self.match(values, tolerance, unknown)
 
     def match(self, values: Array, tolerance: Array, unknown: Array | bool = False) -> Match:
         shape = self.check.got.shape

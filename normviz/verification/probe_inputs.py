@@ -58,7 +58,7 @@ def fill(op: Op, shape: Shape, dtype: DType, style: str, names: tuple[str, ...])
         forward = {name: a for name, a in arrays.items() if name in names}
         y = op.forward(backend="reference", **forward)["y"]
         # A gradient with a mean and a part along y gives both terms of dx something to do.
-        y = np.nan_to_num(y)
+        y = np.nan_to_num(y, posinf=0, neginf=0)
         arrays["dy"] = rng.normal(0.7, 1, y.shape) + y / (np.sqrt(np.mean(y * y)) or 1)
     arrays = {name: arrays[name].astype(dtype) for name in names}
     if style == "padded":

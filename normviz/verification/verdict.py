@@ -259,7 +259,7 @@ def _one_statistic_per_set(case: Case, check: Check, shared: bounds.Shared) -> C
     """Rounded statistics move a whole set. A cell that strays from its set has no such excuse."""
     assert isinstance(case.op, NormOp)
     t, view = shared.terms, shared.terms.x.shape
-    if check.storage.kind in "iu":
+    if check.storage.kind in "iu" or not t.measured:
         return check
     own = check.tolerance.reshape(view) - shared.tolerance
     allowed = 2 * own + 2 * own.mean(t.axes, keepdims=True)  # the fit is a little off too
@@ -271,7 +271,7 @@ def _one_statistic_per_set(case: Case, check: Check, shared: bounds.Shared) -> C
     usable = (expected > low + margin) & (expected < high - margin) & np.isfinite(got)
     shift, stretch = fit_sets((got - expected) / case.op.scale, t, usable)
     moved = np.abs((shift + stretch * t.x_hat) * t.weight) * case.op.scale
-    strays = usable & (np.abs(got - expected) > moved + allowed)
+    strays = usable & np.isfinite(allowed) & (np.abs(got - expected) > moved + allowed)
     tolerance = np.where(strays, moved + allowed, margin).reshape(check.expected.shape)
     basis = check.basis + "; the cells of a set must agree on one mean and σ"
     return replace(check, tolerance=tolerance, basis=basis)

@@ -128,10 +128,12 @@ def sound(rng, trials, log, only):
             except Exception:  # this library lacks the op, the type or these parameters
                 continue
             verdict = normviz.verification.judge(op, arrays, outputs)
-            tally["passed" if verdict.ok else "accused"] += 1
-            if not verdict.ok:
+            if verdict.ok:
+                tally["passed"] += 1
+            else:
                 used = {n: f"{c.used.max():.3g}" for n, c in verdict.checks.items() if not c.ok}
                 ids = [cause.id for cause in normviz.verify(op, **arrays, **outputs).causes]
+                tally[f"{op.name} accused of {ids[0] if ids else 'nothing known'}"] += 1
                 log(f"    {used} {ids}: {words}")
         print(f"  {name:26}{dict(tally)}")
         total += tally

@@ -129,6 +129,19 @@ def test_nan_and_overflow_are_right_where_the_reference_has_them():
     assert not judge(MaxPool(2), {"x": F([[[0, np.inf]]])}, {"y": F([[[np.nan]]])})
 
 
+def test_an_infinite_cell_does_not_spoil_its_neighbours():
+    for op in (BatchNorm(), normviz.RMSNorm(), LayerNorm()):
+        arrays = inputs_for(op, (2, 3, 20))
+        arrays["x"][0, 0, 0] = np.inf
+        assert normviz.verify(op, **arrays, **right(op, arrays)).ok
+
+
+def test_an_empty_tensor_is_judged_by_its_shape():
+    x = np.zeros((0, 4), F)
+    assert normviz.verify(LayerNorm(), x=x, y=x).ok
+    assert normviz.verify(LayerNorm(), x=x, y=x[:, 1:]).unexplained == ["y"]
+
+
 def test_a_lesson_piece_does_not_move_the_reference():
     op = normviz.RMSNorm(gradient="keep_mean")
     arrays = with_dy(op, inputs_for(op, (3, 9)))

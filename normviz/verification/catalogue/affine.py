@@ -74,11 +74,12 @@ def fit_clamp(evidence: Evidence, base: Port) -> Iterator[Variant]:
     bounds, own = [], getattr(evidence.case.op, "clamp", None)
     for bound, beyond in ((low, free < low - unit), (high, free > high + unit)):
         held = np.count_nonzero(beyond & (got == bound))
-        rounded = float(f"{bound:.3g}")
-        is_round = evidence.check.storage.type(float(f"{bound:.2g}")) == bound
+        short = np.array([float(f"{bound:.{digits}g}") for digits in (2, 3)])
+        stored_as_bound = short.astype(evidence.check.got.dtype) == bound
+        is_round = bool(stored_as_bound[0])
         # Any one cell that is a little short could be called a bound.
         if held > 1 or (held and is_round):
-            bounds.append(rounded if evidence.check.storage.type(rounded) == bound else bound)
+            bounds.append(float(next(iter(short[stored_as_bound]), bound)))
         else:
             bounds.append(inf if bounds else -inf)
     if tuple(bounds) != (own or (-inf, inf)) and (low < high or (low != 0 and is_round)):

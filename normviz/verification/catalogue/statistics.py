@@ -146,7 +146,8 @@ def padded_lanes(case: Case, block: int | None = None) -> Iterator[Variant]:
             ]
         for number, (lanes, text) in enumerate(forms if size > n else ()):
             usual = number == 0 and size == (block or nearest)
-            yield Variant(text, {"lanes": lanes}, {"block": size}, usual, doubt=1.02)
+            doubt = 1.02 if number == 0 else 1.6  # among so many forms, one may fit by chance
+            yield Variant(text, {"lanes": lanes}, {"block": size}, usual, doubt=doubt)
 
 
 def modes(case: Case) -> Iterator[Variant]:
