@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from threading import Thread
 from typing import Any, NoReturn
 
 import click
@@ -96,6 +97,9 @@ def main(context: click.Context, port: int | None, no_browser: bool) -> None:
     With no command, open the app, which only this computer can reach.
     """
     if context.invoked_subcommand is None:
+        from normviz.opencl.devices import survey
+
+        Thread(target=survey, daemon=True).start()  # its child process runs while Streamlit loads
         from normviz.ui.server import serve
 
         serve(port, not no_browser)
