@@ -35,6 +35,12 @@ def study(name: str, alt: str) -> dict[str, list["Result"]]:
     if runs := measure(name):
         draw = {"parts": timing.parts, "sweep": timing.sweep}.get(name, timing.against_copy)
         ui.show(draw(runs), name, alt)
+        copies = {r.device: r for rows in runs.values() for r in rows if r.runner == "copy"}
+        if draw is timing.against_copy:
+            speeds = [
+                f"{r.nbytes / (r.median or 1) / 1e9:,.0f} GB/s on {d}" for d, r in copies.items()
+            ]
+            st.caption(ui.plain(f"The dashed line is a plain copy: {', '.join(speeds)}."))
     return runs
 
 
@@ -44,7 +50,8 @@ def parts() -> None:
         "A call may **compile** its kernel, **upload** x, run the **kernel** and **download** y. "
         "Here is one layer norm, called several times. Only a first call compiles, and not even "
         "that if the same kernel has run before. numba works in x's own memory, and so does "
-        "OpenCL on a CPU: neither has anything to upload."
+        "OpenCL on a CPU: neither has anything to upload. **The rest** is Python, and in a "
+        "first call also loading the backend."
     )
     study("parts", "The share of each call that went to compiling, copying and the kernel")
 
@@ -114,7 +121,7 @@ def groups() -> None:
 @page.step()
 def method() -> None:
     ui.remember(
-        "Check first. Each result here matched the float64 reference before it was timed.",
+        "Check first. Each result here was checked against the float64 reference, then timed.",
         "Warm up, and push large tensors out of the cache, or you time the compiler or the cache.",
         "Give the median and the spread. Whiskers span the middle half of the runs; if they are "
         "wide, something else was using the machine.",

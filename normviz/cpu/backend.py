@@ -46,14 +46,14 @@ def scratch(cells: int, dtype: DType = FLOAT64) -> Array:
 def _norm_job(norm: Norm, stored: DType, result: DType, workers: int, *needs: Any) -> Job:
     request = Request(8 * compute_type(stored).itemsize, *needs)
     s = norm_plan.schedule(norm, request, workers)
-    program = Program(s.stages, s.plan, Variant(stored.name, result.name), s.plan.workers)
+    program = Program(s.stages, s.plan, Variant(stored.name, result.name), s.plan.workers, s.run)
     return Job(program, s.plan, s.sentence, s.plan.R2 if s.by_columns else 1)
 
 
 @lru_cache(maxsize=1024)
 def _pool_job(pool: Pool, stored: DType, workers: int, backward: bool, indices: bool) -> Job:
     s = pool_plan.schedule(pool, backward, indices, stored, workers)
-    program = Program([s.stage], s.plan, s.variant, workers)
+    program = Program([s.stage], s.plan, s.variant, workers, s.run)
     return Job(program, s.plan, s.sentence, sums=np.dtype(s.variant.sums))
 
 
@@ -63,13 +63,13 @@ def _fold_job(fold: Fold, stored: DType, workers: int) -> Job:
     for length in reversed(fold[:4]):
         cuts.append(Cut(length, max(1, min(length, room))))
         room //= length
-    channels = fold.groups * fold.period
+    channels, run = fold.groups * fold.period, fold.step if fold.step > 1 else fold.period
     stages = [
         Stage([folding.fold_bias], [Cut(), Cut(), Cut(channels, -(-channels // workers))]),
         Stage([folding.fold_weights], cuts[::-1]),
     ]
     threads = "One thread scales" if workers == 1 else f"{workers} threads scale"
-    program = Program(stages, fold, Variant(stored.name, stored.name), workers)
+    program = Program(stages, fold, Variant(stored.name, stored.name), workers, run)
     return Job(program, fold, f"{threads} the weights of {channels:,} channels, 16 at a time.")
 
 
@@ -79,7 +79,7 @@ def _copy_job(cells: int, stored: DType, workers: int) -> Job:
         [folding.copy], [Cut(), Cut(), Cut(), Cut(cells, -(-cells // (64 * workers)) * 64)]
     )
     program = Program(
-        [stage], Fold(1, 1, 1, cells, 0.0), Variant(stored.name, stored.name), workers
+        [stage], Fold(1, 1, 1, cells, 0.0), Variant(stored.name, stored.name), workers, cells
     )
     return Job(program, None, "Each thread copies one stretch.")
 

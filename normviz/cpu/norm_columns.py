@@ -95,7 +95,7 @@ def measure_columns(t: Tile, p: Plan, a: Arrays) -> None:
     for attempt in range(0 if sampled else 1, 3):
         step, stop, n = pitch, end, rows * p.R2
         if attempt == 0:
-            step = rows // p.fold // SAMPLE * pitch
+            step = (rows // p.fold // SAMPLE - 1 | 1) * pitch  # odd, to miss the data's own rhythms
             stop, n = first + (SAMPLE - 1) * step + width, SAMPLE * p.fold * p.R2
         for i in vectors(0, sets):
             guesses[i] = finite(guesses[i])

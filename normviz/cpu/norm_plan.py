@@ -56,6 +56,7 @@ class Schedule(NamedTuple):
     plan: Plan
     stages: list[Stage]
     by_columns: bool
+    run: int  # cells written in one sweep
     sentence: str
 
 
@@ -179,7 +180,7 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
         weight_jump=int(s.R1 == 1),
         fold=layout.fold,
         row_weights=layout.by_columns and _row_weights(s),
-        table=_padded(table),
+        table=_staggered(table),
         tally=weights if banks or (request.backward and not per_cell) else 0,
         recent=weights if recent else 0,
         bank_every=max(1, MOST_ADDITIONS // layout.b.tile),
@@ -207,6 +208,11 @@ def _ahead(layout: Layout, request: Request) -> int:
     if not summed or layout.part.count > 1 or layout.b.tile * s.n > 64 * TILE:
         return _soon(layout)
     return layout.b.tile * (s.R2 if layout.b.count > 1 else s.n)
+
+
+def _staggered(cells: int) -> int:
+    """Tables nearly a whole number of pages apart make the CPU mistake one for another."""
+    return _padded(cells) if cells < 512 else -(-(cells - 128) // 1024) * 1024 + 176
 
 
 def _padded(cells: int) -> int:
@@ -269,4 +275,5 @@ def schedule(norm: Norm, request: Request, workers: int) -> Schedule:
     sentence = _sentence(layout, workers)
     if request.measure and is_lesson(norm.method):
         sentence += f" Each set is summed in the order of a team of {plan.lesson.items}."
-    return Schedule(plan, _stages(norm, request, layout, plan), by_columns, sentence)
+    run = layout.b.tile * sets.R2 * layout.fold if by_columns else plan.run
+    return Schedule(plan, _stages(norm, request, layout, plan), by_columns, run, sentence)

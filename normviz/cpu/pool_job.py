@@ -2,7 +2,15 @@
 
 from typing import NamedTuple
 
-from normviz.cpu.machine.blocks import IndexScratch, Indices, SumScratch, Switch, Table, Tensor
+from normviz.cpu.machine.blocks import (
+    Clamps,
+    IndexScratch,
+    Indices,
+    Maximum,
+    SumScratch,
+    Table,
+    Tensor,
+)
 from normviz.cpu.machine.jit import helper
 from normviz.geometry.windows import Axis
 
@@ -24,9 +32,9 @@ class Plan(NamedTuple):
     h: Axis
     w: Axis
     C: int
-    maximum: Switch
+    maximum: Maximum
     count_padding: bool
-    clamp_edges: bool
+    clamp_edges: Clamps
     along_w: bool  # a vector holds neighbours along a row; otherwise, the channels of one cell
     line: int  # cells in each of a worker's lines
     batch: int  # short rows that share a line

@@ -25,6 +25,7 @@ class Schedule(NamedTuple):
     plan: Plan
     stage: Stage
     variant: Variant
+    run: int  # cells written in one sweep
     sentence: str
 
 
@@ -115,7 +116,10 @@ def schedule(pool: Pool, backward: bool, indices: bool, stored: DType, workers: 
     long_sums = (
         loop in (pool_windows, spread_averages) and additions > MOST_ADDITIONS and not pool.maximum
     )
-    variant = Variant(stored.name, stored.name, pool.maximum, long_sums)
+    variant = Variant(stored.name, stored.name, pool.maximum, pool.clamp_edges, long_sums)
     if loop in (pool_winners, route_gradients):
         variant = variant._replace(result="int32" if _cells(pool) < 2**30 else "int64")
-    return Schedule(plan, Stage([loop], grid), variant, sentence)
+    run = pool.C * (grid[3].tile if along_w else 1)
+    if loop in (route_gradients, spread_planes):
+        run = pool.C * prod(cut.tile for cut in grid[1:])
+    return Schedule(plan, Stage([loop], grid), variant, run, sentence)

@@ -5,6 +5,7 @@ or −inf are rare, and are looked at again one cell at a time.
 """
 
 from math import inf
+from typing import Any
 
 from normviz.cpu.machine.cells import filled, lane_numbers, lead, prefetch, present, spaced
 from normviz.cpu.machine.jit import helper, outlined
@@ -30,8 +31,9 @@ def taps_of(axis: Axis, o: int, clamp_edges: bool) -> tuple[int, int]:
 
 
 @helper
-def nearest(axis: Axis, start: int, tap: int) -> int:
-    return min(max(start + tap * axis.dilation, 0), axis.size - 1)
+def cell_of(p: Plan, axis: Axis, start: int, tap: int) -> int:
+    cell = start + tap * axis.dilation
+    return min(max(cell, 0), axis.size - 1) if p.clamp_edges else cell
 
 
 @outlined
@@ -40,9 +42,9 @@ def odd_winner(p: Plan, a: Arrays, first: int, od: int, oh: int, ow: int) -> int
     (d, depth), (h, height) = taps_of(p.d, od, p.clamp_edges), taps_of(p.h, oh, p.clamp_edges)
     (w, width), winner = taps_of(p.w, ow, p.clamp_edges), -1
     for tap in range(depth * height * width):
-        row = nearest(p.d, d, tap // width // height) * p.h.size
-        row += nearest(p.h, h, tap // width % height)
-        cell = row * p.w.size + nearest(p.w, w, tap % width)
+        row = cell_of(p, p.d, d, tap // width // height) * p.h.size
+        row += cell_of(p, p.h, h, tap // width % height)
+        cell = row * p.w.size + cell_of(p, p.w, w, tap % width)
         if winner < 0 or a.x[first + cell * p.C] != a.x[first + cell * p.C]:
             winner = cell
     return winner
@@ -87,9 +89,9 @@ def find_winners(t: Tile, p: Plan, a: Arrays, plane: int, od: int, oh: int, outp
             best, winner = filled(x, -inf), filled(winners, 0)
             for layer in range(depth):
                 for row in range(height):
-                    left = (nearest(p.d, d, layer) * p.h.size + nearest(p.h, h, row)) * w.size
+                    left = (cell_of(p, p.d, d, layer) * p.h.size + cell_of(p, p.h, h, row)) * w.size
                     for tap in range(taps):
-                        cell = left + nearest(w, start, tap)
+                        cell = left + cell_of(p, w, start, tap)
                         prefetch(x, i + (base + cell * C + ahead))
                         v = x[i + (base + cell * C)]
                         best, winner = larger(best, v), where(v > best, cell, winner)
@@ -115,13 +117,38 @@ def pool_winners(t: Tile, p: Plan, a: Arrays) -> None:
                         a.indices[i + out] = winners[i]
 
 
+@helper
+def box_of(t: Tile, p: Plan) -> tuple[int, int]:
+    """The tile's first cell within its plane, and how many follow from there."""
+    first = (t.d.start * p.h.size + t.h.start) * p.w.size + t.w.start
+    return first, (t.d.stop - t.d.start) * (t.h.stop - t.h.start) * (t.w.stop - t.w.start)
+
+
+@outlined
+def add_by_channel(t: Tile, p: Plan, a: Arrays, sums: Any, od: int, oh: int, row: int) -> None:
+    """With many channels, every tap takes a whole vector of dy, but only where it won."""
+    C, winners, (first, cells) = p.C, a.winners + 2 * t.worker * p.line, box_of(t, p)
+    (d, depth), (h, height) = taps_inside(p.d, od), taps_inside(p.h, oh)
+    for o in windows_over(p.w, t.w.start, t.w.stop):
+        w, taps = taps_inside(p.w, o)
+        for layer in range(depth):
+            for k in range(height):
+                left = (cell_of(p, p.d, d, layer) * p.h.size + cell_of(p, p.h, h, k)) * p.w.size
+                for tap in range(taps):
+                    cell = left + cell_of(p, p.w, w, tap)
+                    if first <= cell < first + cells:
+                        channels = sums + (cell - first) * C
+                        for i in vectors(0, C):
+                            channels[i] += where(winners[i] == cell, a.dy[i + row], 0.0)
+        winners, row = winners + C, row + C
+
+
 def route_gradients(t: Tile, p: Plan, a: Arrays) -> None:
     """Each dy goes to its window's winner. A tile adds only to its own cells, so none races."""
     C, w, winners = p.C, p.w, a.winners + 2 * t.worker * p.line
     places = winners + p.line
     slopes, outputs = a.lines + LINES * t.worker * p.line, windows_over(w, t.w.start, t.w.stop)
-    first = (t.d.start * p.h.size + t.h.start) * w.size + t.w.start
-    cells = len(t.d) * len(t.h) * len(t.w)  # they follow each other in the plane
+    first, cells = box_of(t, p)
     for plane in t.planes:
         box = (plane * p.d.size * p.h.size * w.size + first) * C
         sums = a.sums + (t.worker * p.box if p.box else box)
@@ -129,8 +156,13 @@ def route_gradients(t: Tile, p: Plan, a: Arrays) -> None:
             sums[i] = 0.0
         for od in windows_over(p.d, t.d.start, t.d.stop):
             for oh in windows_over(p.h, t.h.start, t.h.stop):
-                find_winners(t, p, a, plane, od, oh, outputs)
                 row = (((plane * p.d.out + od) * p.h.out + oh) * w.out + outputs.start) * C
+                for i in vectors(row, row + (outputs.stop - outputs.start) * C):
+                    prefetch(a.dy, i + 256)
+                find_winners(t, p, a, plane, od, oh, outputs)
+                if not p.along_w and C >= LANES:
+                    add_by_channel(t, p, a, sums, od, oh, row)
+                    continue
                 # A winner in another tile becomes a zero for one of this tile's cells.
                 for o in range(1 if p.along_w else len(outputs)):
                     for i in vectors(0, len(outputs) * C if p.along_w else C):

@@ -12,7 +12,6 @@ Runs = Mapping[str, Sequence[Result]]
 
 COLOURS = {"numba": palette.NUMBA, "opencl": palette.OPENCL}
 PART_COLOURS = (*palette.SERIES[3:5], palette.SERIES[0], palette.SERIES[2], palette.REFERENCE)
-LEGEND = {"orientation": "h", "x": 0, "y": 1, "yref": "container", "xref": "container"}
 
 
 def duration(seconds: float) -> str:
@@ -37,10 +36,7 @@ def _series(runs: Runs) -> list[tuple[str, str, bool, list[Result]]]:
 
 def _horizontal(traces: list[Spec], bars: int, x: Spec, **layout: object) -> Figure:
     y = axis(autorange="reversed", type="category", ticksuffix=" ")
-    margin = {"l": 8, "r": 8, "t": 60, "b": 18}
-    return figure(
-        traces, xaxis=x, yaxis=y, height=130 + bars, margin=margin, legend=LEGEND, **layout
-    )
+    return figure(traces, xaxis=x, yaxis=y, height=130 + bars, **layout)
 
 
 def parts(runs: Runs) -> Figure:
@@ -62,7 +58,9 @@ def parts(runs: Runs) -> Figure:
     ]
     x = axis("% of the call", range=[0, 100])
     hide_small = {"mode": "hide", "minsize": 13}
-    return _horizontal(traces, 48 * len(calls), x, barmode="stack", uniformtext=hide_small)
+    return _horizontal(
+        traces, 48 * len(calls), x, barmode="stack", showlegend=True, uniformtext=hide_small
+    )
 
 
 def _spread(middle: list[float], low: list[float], high: list[float]) -> Spec:

@@ -95,7 +95,7 @@ def measure(study: str) -> dict[str, list[Result]]:
     if progress and progress.stopped:
         st.caption(f"Stopped after {progress.done} of {len(progress.steps)}.")
     if here:
-        devices = dict.fromkeys(f"{r.device} ({r.kind})" for r in here)
+        devices = dict.fromkeys(f"{r.device} ({r.kind})" for r in here if r.runner != "copy")
         st.caption(plain(f"Measured here, on {' and '.join(devices)}."))
     for r in here:
         if r.median is None:

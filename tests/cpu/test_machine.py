@@ -13,7 +13,7 @@ from tests.support import BFLOAT16, need
 
 SET_UP = """
 import numpy as np, normviz
-op, x = normviz.LayerNorm(), np.random.default_rng(0).normal(size=(3, 100_000)).astype("float32")
+op, x = normviz.LayerNorm(), np.random.default_rng(0).normal(size=(3, 200_000)).astype("float32")
 expected = op.forward(x=x)["y"]
 def same(_=None):
     return bool((op.forward(x=x)["y"] == expected).all())
@@ -36,7 +36,7 @@ def test_eight_threads_at_once_on_the_workqueue_layer():
     script = """
 from concurrent.futures import ThreadPoolExecutor
 import numba
-print(all(ThreadPoolExecutor(8).map(same, range(400))), numba.threading_layer())
+print(all(ThreadPoolExecutor(8).map(same, range(200))), numba.threading_layer())
 """
     assert run(SET_UP + script, NUMBA_THREADING_LAYER="workqueue") == ["True", "workqueue"]
 

@@ -1,7 +1,7 @@
 """How a loop gets its arguments: three named tuples, each laid out as 64-bit numbers.
 
 Every loop is then called in the same way, so one launcher serves them all, and a new shape or
-eps is only new numbers. A field annotated `range` takes two numbers and an array takes five.
+eps is only new numbers. A field annotated `range` takes two numbers and an array takes six.
 """
 
 import struct
@@ -16,7 +16,7 @@ from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import models, register_model
 
-from normviz.cpu.machine.cells import DESCRIPTION, POINTER, Cells, constant_at
+from normviz.cpu.machine.access import DESCRIPTION, POINTER, Cells, constant_at
 from normviz.cpu.machine.vectors import I64
 from normviz.geometry.storage import CACHE_LINE
 
@@ -31,9 +31,11 @@ WideScratch = Annotated[Any, "scratch", "float64"]
 IndexScratch = Annotated[Any, "scratch", "result"]
 Indices = Annotated[Any, "table", "int64"]
 
-Switch = Annotated[bool, "switch"]  # read from the Variant, so the branch not taken costs nothing
+# These are read from the Variant, so the branch not taken costs nothing.
+Maximum = Annotated[bool, "maximum"]
+Clamps = Annotated[bool, "clamps"]
 
-READABLE = 160  # numbers that follow the start of any block, its own or spare
+READABLE = 192  # numbers that follow the start of any block, its own or spare
 
 
 class Variant(NamedTuple):
@@ -41,7 +43,8 @@ class Variant(NamedTuple):
 
     stored: str
     result: str
-    switch: bool = False
+    maximum: bool = False
+    clamps: bool = False
     long_sums: bool = False
 
     @property
@@ -68,7 +71,8 @@ class _BlockModel(models.PrimitiveModel):
 @cache
 def _fields(layout: Any, variant: Variant) -> tuple[dict[str, tuple[int, Any]], int]:
     """Each field's place and numba type, and how many numbers they take in all."""
-    plain = {int: types.int64, bool: types.boolean, Switch: types.boolean, float: types.float64}
+    plain = {int: types.int64, bool: types.boolean, float: types.float64}
+    plain |= dict.fromkeys((Maximum, Clamps), types.boolean)
     fields, place = {}, 0
     for name, note in layout.__annotations__.items():
         if note in plain:
@@ -91,7 +95,7 @@ def numbers_of(block: Any) -> Iterator[int]:
         if note is float:
             yield from struct.unpack("q", struct.pack("d", value))
         else:
-            yield from (int(value),) if note in (int, bool, Switch) else numbers_of(value)
+            yield from (int(value),) if note in (int, bool, Maximum, Clamps) else numbers_of(value)
 
 
 @infer_getattr
@@ -105,13 +109,14 @@ class _Fields(AttributeTemplate):
 @lower_getattr_generic(Block)
 def _field(context: Any, b: Any, block: Block, numbers: Any, name: str) -> Any:
     place, kind = _fields(block.layout, block.variant)[0][name]
+    b.function.attributes.add("optsize")  # unrolling a loop of three taps only slows it
     for argument in b.function.args:  # so LLVM may read a field before a loop that might not run
         if argument.type == numbers.type and argument.name.startswith("arg."):
             argument.attributes.dereferenceable, argument.attributes.align = 8 * READABLE, 8
     if isinstance(kind, Block):
         return b.gep(numbers, [I64(place)])
-    if block.layout.__annotations__[name] is Switch:
-        return context.get_constant(kind, bool(block.variant.switch))
+    if (note := block.layout.__annotations__[name]) in (Maximum, Clamps):
+        return context.get_constant(kind, bool(getattr(block.variant, get_args(note)[1])))
     number = constant_at(b, numbers, place)
     if isinstance(kind, Cells):
         if kind.kind == "scratch":  # it starts at its first whole cache line

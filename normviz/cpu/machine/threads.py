@@ -20,14 +20,15 @@ from numba import prange, types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
+from normviz.cpu.machine.access import DESCRIPTION, LONG_RUN, POINTER
 from normviz.cpu.machine.blocks import READABLE, Block, Variant, numbers_of
-from normviz.cpu.machine.cells import DESCRIPTION, POINTER
 from normviz.cpu.machine.jit import POLICY, Loop, address, compiled, helper
-from normviz.cpu.machine.vectors import I32, I64, call, either, primitive
+from normviz.cpu.machine.vectors import I32, I64, LANES, call, either, primitive
 
 AXES, MOST_LOOPS, MOST_ARRAYS = 4, 8, 24
 STAGE = 1 + 2 * AXES + MOST_LOOPS + 1  # numbers: tiles, each axis, the loops and a closing 0
-CELLS_PER_WORKER = 32_768  # fewer are done before a second thread is awake
+# Fewer take tens of microseconds. On a busy machine, waiting for a thread takes milliseconds.
+CELLS_PER_WORKER = 131_072
 
 
 class Cut(NamedTuple):
@@ -59,9 +60,12 @@ def available() -> int:
 class Program:
     """Stages, compiled for one variant, with the plan that their loops read."""
 
-    def __init__(self, stages: Sequence[Stage], plan: Any, variant: Variant, workers: int) -> None:
+    def __init__(
+        self, stages: Sequence[Stage], plan: Any, variant: Variant, workers: int, run: int
+    ) -> None:
+        """`run` is how many cells of a tensor the loops write in one sweep."""
         self.loops = [loop for stage in stages for loop in stage.loops]
-        numbers = [workers, len(stages)]
+        numbers = [workers, len(stages), int(run % LANES == 0 or run >= LONG_RUN)]
         for loops, grid in stages:
             cuts = [*grid, *[Cut()] * (AXES - len(grid))]
             row = [prod(cut.count for cut in cuts), *(n for cut in cuts for n in cut)]
@@ -132,6 +136,20 @@ def _finish_stores(_: Any) -> Any:
     return types.none, emit
 
 
+@primitive
+def _allow_streams(arrays: Any, allowed: Any) -> Any:
+    def emit(context: Any, b: Any, address: Any, flag: Any) -> Any:
+        table = b.inttoptr(address, ir.ArrayType(I64, len(DESCRIPTION)).as_pointer())
+        with cgutils.for_range(b, b.mul(flag, I64(MOST_ARRAYS))) as each:
+            dense, streams = (
+                b.gep(table, [each.index, I32(DESCRIPTION.index(n))]) for n in ("dense", "streams")
+            )
+            b.store(b.load(dense), streams)
+        return context.get_dummy_value()
+
+    return types.none, emit
+
+
 @helper
 def _along(axis: int, tile: int) -> tuple[int, int, int]:
     """Where a tile starts and stops on one axis, and its number on the axes before."""
@@ -160,8 +178,9 @@ def _work(stage: int, worker: int, workers: int, plan: int, arrays: int) -> None
 
 def _launch(program: int, described: Any) -> None:
     workers, stages, arrays = _number(program, 0), _number(program, 1), _address_of(described)
-    plan = program + 8 * (2 + stages * STAGE)
-    for stage in range(program + 16, plan, 8 * STAGE):
+    plan = program + 8 * (3 + stages * STAGE)
+    _allow_streams(arrays, _number(program, 2))
+    for stage in range(program + 8 * 3, plan, 8 * STAGE):
         for worker in prange(workers):
             _work(stage, numba.int64(worker), workers, plan, arrays)
 
@@ -214,14 +233,15 @@ def _describe(_: Any, arrays: Any, c: Any) -> Any:
 
     def dense() -> Any:
         size = view.nitems
-        return cgutils.pack_array(b, [b.ptrtoint(view.data, I64), size, size, size, size])
+        return cgutils.pack_array(b, [b.ptrtoint(view.data, I64), size, size, size, size, I64(0)])
 
     def rows(item: Any) -> Any:
         adapt(api.tuple_getitem(item, 0))
         width, pitch = (api.long_as_longlong(api.tuple_getitem(item, k)) for k in (1, 2))
         size = b.add(b.mul(b.udiv(b.sub(view.nitems, width), pitch), width), width)
         unpadded = b.select(b.icmp_signed("==", width, pitch), size, I64(0))
-        return cgutils.pack_array(b, [b.ptrtoint(view.data, I64), size, unpadded, width, pitch])
+        numbers = size, unpadded, width, pitch, I64(0)
+        return cgutils.pack_array(b, [b.ptrtoint(view.data, I64), *numbers])
 
     kind = ir.ArrayType(I64, len(DESCRIPTION))
     with cgutils.for_range(b, api.tuple_size(arrays)) as each:

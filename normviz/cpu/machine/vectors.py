@@ -221,6 +221,7 @@ _define((operator.add, operator.iadd), _arithmetic("add"))
 _define((operator.sub, operator.isub), _arithmetic("sub"))
 _define((operator.mul, operator.imul), _arithmetic("mul"))
 _define((operator.truediv,), _arithmetic("div"))
+_define((operator.eq,), _comparison("=="), compares=True)
 _define((operator.lt,), _comparison("<"), compares=True)
 _define((operator.gt,), _comparison(">"), compares=True)
 
