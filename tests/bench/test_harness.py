@@ -3,6 +3,7 @@
 import csv
 import json
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -139,7 +140,7 @@ def test_a_crossover_must_last(device, size):
 
 def test_every_rung_of_the_ladder_is_right_and_changes_one_thing():
     rungs = list(studies.LADDER.values())
-    for before, after in zip(rungs[:-2], rungs[1:-1], strict=True):
+    for before, after in pairwise(rungs[:-1]):
         assert len({name for name, _ in before.settings().items() ^ after.settings().items()}) == 1
     for op in rungs:
         t = Trial(Task(Case("rung", op, (4, studies.ROW))))
