@@ -146,7 +146,8 @@ class Learner:
     async def act(self, visitor: Visitor) -> None:
         chance, controls = self.random.random(), list(visitor.controls.values())
         if chance < UPLOAD:
-            await self.timed("page", visitor, visitor.open(*OWN_PHOTO))
+            if (visitor.page, visitor.query) != OWN_PHOTO:
+                await self.timed("page", visitor, visitor.open(*OWN_PHOTO))
             data, means = own_picture(self.number)
             await self.timed("upload", visitor, upload(self.url, visitor, "own.png", data))
             if not np.allclose(shown := shown_means(visitor), means, atol=0.011):

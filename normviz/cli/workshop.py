@@ -19,6 +19,7 @@ from normviz.ui.door import Door
 from normviz.workshop import network
 from normviz.workshop.rehearsal import rehearse
 from normviz.workshop.room import Room
+from normviz.workshop.tidy import keep_tidy
 
 CACHE_MEGABYTES = 256  # with the uploads and the libraries, that stays under 2 GB
 
@@ -44,6 +45,7 @@ def command(
     classroom = host.current = Classroom(Room(holding=not open_answers))
 
     def open_doors(port: int) -> None:
+        keep_tidy()
         classroom.link = place.link(port)
         if not skip_checks:
             _rehearse(f"http://{place.own}:{port}", classroom.rehearser)
