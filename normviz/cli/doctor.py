@@ -51,6 +51,8 @@ def _software() -> None:
     echo(
         "  " + ", ".join(_version(name) or f"no {name} (pip install {name})" for name in LIBRARIES)
     )
+    if problem := devices.cache_problem():
+        echo(f"  {problem}")
     echo("\nOptional")
     for name in PEERS:
         missing = f"{name} is missing, so it is not timed beside ours: pip install {name}"

@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from normviz.errors import DeviceError, InputError
 from normviz.geometry import storage
 from normviz.geometry.record import Record, Source
 from normviz.geometry.storage import Array, Rows
-from normviz.opencl import build, devices
+from normviz.opencl import build, clock, devices
 from normviz.opencl.build import Flags
 from normviz.paths import KERNELS
 
@@ -80,6 +80,15 @@ class Runtime:
         buffer = cl.Buffer(self.context, MEMORY.USE_HOST_PTR, hostbuf=host)
         cl.enqueue_copy(self.queue, buffer, np.ones_like(host))
         return bool(host.all())
+
+    @cached_property
+    def tick(self) -> float:
+        """The unit of event times, in seconds. It is measured unless the driver is known."""
+        known = self.pocl or self.nvidia
+        return clock.NANOSECOND if known else clock.tick_length(clock.spinner(self.queue))
+
+    def seconds(self, first: cl.Event, last: cl.Event) -> float:
+        return clock.ticks(first, last) * self.tick
 
     def compile(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
         key = launch.file, launch.flags
@@ -190,7 +199,7 @@ class Job:
         if self.recording and record.trace is None:
             record.download += perf_counter() - ran
             record.upload += uploaded - built
-            kernel = sum(seconds(event, event) for event in events[: len(self.launches)])
+            kernel = sum(self.runtime.seconds(e, e) for e in events[: len(self.launches)])
             record.kernel += kernel
             if new:  # some drivers finish compiling only when a kernel is first launched
                 record.compile += built - started + max(ran - uploaded - kernel, 0)
@@ -220,12 +229,8 @@ class Job:
                 evict()
             events = self.enqueue()
             self.runtime.queue.finish()
-            self.record.repeated.append(seconds(events[0], events[-1]))
+            self.record.repeated.append(self.runtime.seconds(events[0], events[-1]))
 
 
 def without_padding(cells: Array, rows: Rows) -> Array:
     return sliding_window_view(cells, rows.width, writeable=True)[:: rows.pitch]
-
-
-def seconds(first: cl.Event, last: cl.Event) -> float:
-    return float(last.profile.end - first.profile.start) * 1e-9

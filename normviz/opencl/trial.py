@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-SOURCE = "kernel void twice(global int *x) { x[get_global_id(0)] *= 2; }"
+# The corners of OpenCL 1.2 that the kernels rely on: a struct by value, an absent buffer, and
+# float16 read from private memory.
+SOURCE = """typedef struct { uint before, half_bits; } Factor;
+kernel void twice(Factor f, global const int *absent, global int *x) {
+    ushort bits = f.half_bits;
+    x[get_global_id(0)] *= absent ? 0 : (int)vload_half(0, (const half *)&bits);
+}"""
+TWO = np.array([0, np.float16(2).view(np.uint16)], np.uint32).tobytes()
 
 
 def kind_of(device: cl.Device) -> str:
@@ -25,10 +32,12 @@ def problem_with(device: cl.Device) -> str:
         context = cl.Context([device])
         queue, x = cl.CommandQueue(context), np.arange(4, dtype=np.int32)
         buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x)
-        cl.Kernel(cl.Program(context, SOURCE).build(), "twice")(queue, x.shape, (1,), buffer)
+        twice = cl.Kernel(cl.Program(context, SOURCE).build(), "twice")
+        twice(queue, x.shape, (1,), TWO, None, buffer)
         cl.enqueue_copy(queue, x, buffer)
-    except cl.Error as error:
-        return f"failed a trial kernel ({str(error).splitlines()[0]})"
+    except Exception as error:  # pyopencl's caches fail with kinds of their own
+        first_line = str(error).partition("\n")[0]
+        return f"failed a trial kernel ({first_line})"
     return "" if x.tolist() == [0, 2, 4, 6] else "gave a wrong answer to a trial kernel"
 
 

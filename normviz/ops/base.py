@@ -168,6 +168,8 @@ def _backend_type(name: str) -> Callable[[str | None, Record | None], Backend]:
     """Imported on first use: numba and pyopencl each take longer to load than most calls."""
     if name == "numba":
         return import_module("normviz.cpu.backend").NumbaBackend  # type: ignore[no-any-return]
+    # First, since without a driver pyopencl may not even load.
+    import_module("normviz.opencl.devices").working()
     return import_module("normviz.opencl.backend").OpenCLBackend  # type: ignore[no-any-return]
 
 
