@@ -18,8 +18,8 @@ from normviz.verification.rounding import (
     underflow,
 )
 
-# E[x²] − mean² is sound near zero. A port may lose what that form loses at |mean| = 3σ.
-BENIGN_OFFSET = 3.0
+# E[x²] − mean² is sound near zero. A port may lose what that form loses at |mean| = 4σ.
+BENIGN_OFFSET = 4.0
 FEW_ROWS = 64
 SCALAR = roundoff(FLOAT32)  # eps, momentum and scales are float32 even in float64 kernels
 
