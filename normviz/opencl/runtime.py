@@ -191,15 +191,15 @@ class Job:
         if self.recording:
             queue.finish()
         ran = perf_counter()
-        if not (self.target.cpu and self.runtime.writes_in_place):
-            events += [self._download(buffer, rows) for buffer, rows in self.downloads]
-        cl.wait_for_events(events)
+        in_place = self.target.cpu and self.runtime.writes_in_place
+        copies = [] if in_place else [self._download(*download) for download in self.downloads]
+        cl.wait_for_events(events + copies)
         if self.recording:
             record.sources += [Source(str(KERNELS / k.file), k.kernel) for k, _ in self.launches]
         if self.recording and record.trace is None:
-            record.download += perf_counter() - ran
-            record.upload += uploaded - built
-            kernel = sum(self.runtime.seconds(e, e) for e in events[: len(self.launches)])
+            record.download += perf_counter() - ran if copies else 0
+            record.upload += uploaded - built if self.uploads else 0
+            kernel = sum(self.runtime.seconds(e, e) for e in events)
             record.kernel += kernel
             if new:  # some drivers finish compiling only when a kernel is first launched
                 record.compile += built - started + max(ran - uploaded - kernel, 0)
