@@ -111,11 +111,11 @@ STUDIES: dict[str, Callable[[int, str | None, int], list[Step]]] = {
 
 
 def shown(report: Report, study: str) -> list[Result]:
-    """The part of a stored run that matches a study. The tour is a part of the ops."""
+    """The part of a recording that matches a study. For the tour, that is some ops on its GPU."""
     if study != "tour":
         return report.timed(study)
     ops = (r for r in report.timed("ops") if (r.dtype, r.direction) == ("float32", "forward"))
-    return [r for r in ops if r.case in TOUR]
+    return [r for r in ops if r.case in TOUR and r.kind == "GPU"]
 
 
 def crossover(results: list[Result], runner: str) -> int | None:

@@ -60,10 +60,9 @@ def _advance(progress: Progress) -> None:
 
 
 def _recording(study: str) -> tuple[Report | None, list[Result]]:
-    for report in results.recorded().values():
-        if found := studies.shown(report, study):
-            return report, found
-    return None, []
+    found = ((report, studies.shown(report, study)) for report in results.recorded().values())
+    report, rows = max(found, key=lambda pair: len(pair[1]), default=(None, []))
+    return report if rows else None, rows
 
 
 def measure(study: str) -> dict[str, list[Result]]:
