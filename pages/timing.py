@@ -63,7 +63,8 @@ def sweep() -> None:
     st.markdown(
         "Layer norm on more and more rows of 1,024 cells. Every call has a fixed cost, so the "
         "lines start flat. The **kernels** alone are what counts if the tensor already lives on "
-        "the device. **With copies** is what a call from numpy costs."
+        "the device. **With copies** is what a call from numpy costs. Beyond 131,072 cells, "
+        "calls are timed from a cold cache, which shows as a step."
     )
     runs = study("sweep", "Time against size for numba, and for OpenCL with and without copies")
     for label, results in runs.items():
@@ -101,7 +102,8 @@ def ladder() -> None:
         "read far apart. A **funnel** of 256 items reads side by side, but ends with one item "
         "adding alone. A **tree of neighbours** shares that out, among scattered items; a "
         "**tree of halves** keeps the busy ones together. **4 cells per load** asks memory "
-        "fewer times. The **device's own plan** also sizes its teams to the hardware.\n\n"
+        "fewer times. The **device's own plan** changes more: it fits its teams to the "
+        "hardware, and is free to add in any order.\n\n"
         "These are steps for a GPU, and not each of them pays on every one. A CPU runs a "
         "work-group's items in turn, so there a barrier only costs."
     )
