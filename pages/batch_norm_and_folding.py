@@ -104,9 +104,9 @@ def running() -> None:
 def fused_activation() -> None:
     st.markdown(
         "In inference there is nothing to add up: each cell is read, scaled, shifted and written. "
-        "The time goes into memory, not arithmetic. An **activation** such as ReLU usually comes "
-        "next, so **Arm Compute Library** applies it in the same kernel, while the value is still "
-        "in one of the processor's **registers**. All three of its choices are a clamp."
+        "The time goes into memory, not arithmetic. An **activation** usually comes next, such as "
+        "ReLU, which is `max(y, 0)`. **Arm Compute Library** fuses the two: one kernel does both "
+        "while the value is still inside the processor, in a **register**."
     )
     controls, figure = ui.beside()
     with controls:
@@ -167,8 +167,8 @@ def mosaics(each: bool) -> dict[str, Array]:
 @page.step("Five dead filters")
 def dead_filters() -> None:
     st.markdown(
-        "Five tiles above are plain grey. Those filters died in training: their weights are "
-        "practically 0, and so is their running variance."
+        "Five of the trained filters above are plain grey, even at full contrast. They died in "
+        "training: their weights are practically 0, and so is their running variance."
     )
     if not DEAD.ask():
         return
@@ -220,13 +220,13 @@ def the_code() -> None:
         "multiplication per weight. It runs here on ResNet-18's filters, and batch norm on the "
         "small batch of step 1."
     )
-    cases = {"fold": "Folding", "inference": "Inference with ReLU6", "training": "Training"}
-    case = ui.choice("Case", "code", cases, look="buttons")
-    if case == "fold":
-        pair = ui.both(FoldBatchNorm(), **resnet())
-    else:
-        op = BatchNorm(training=True) if case == "training" else BatchNorm(clamp=(0, 6))
-        pair = ui.both(op, x=BATCH, **STORED)
+    batch = {"x": BATCH, **STORED}
+    cases = {
+        "fold": ui.Case("Folding", FoldBatchNorm(), resnet()),
+        "inference": ui.Case("Inference with ReLU6", BatchNorm(clamp=(0, 6)), batch),
+        "training": ui.Case("Training", BatchNorm(training=True), batch),
+    }
+    case, pair = ui.pick_case("Case", cases)
     ui.show_results(pair, "folded_bias" if case == "fold" else "y")
     ui.show_verdict(pair)
     ui.show_sources(pair)

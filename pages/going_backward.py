@@ -54,9 +54,10 @@ descent, pool_routes = ui.live(gradients.descent), ui.live(gradients.pool_routes
 def the_terms() -> None:
     st.markdown(
         "Training asks how the **loss**, the model's error, would change if a number were a "
-        "little larger. The next layer hands back the answer for each y, called **dy**. The "
-        "backward kernel must find it for each x: **dx**. An x changes its own y directly, but it "
-        "also moves the mean and the variance. So one cell of dy reaches every cell of dx."
+        "little larger. That slope is its **gradient**. The next layer hands back the gradient of "
+        "each y, called **dy**, and the backward kernel must find that of each x: **dx**. An x "
+        "changes its own y directly, but it also moves the mean and the variance. So one cell of "
+        "dy reaches every cell of dx."
     )
     controls, figure = ui.beside()
     with controls:
@@ -105,6 +106,8 @@ def finite_differences() -> None:
         missing = ui.choice("Terms in dx", "missing", kept, look="radio")
         sizes = {h: number(h) for h in (1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1, 1.0, 3.0)}
         h = ui.choice("The nudge h", "h", sizes, 0.01, look="slider")
+        if missing != "none":
+            st.caption("numpy takes that term away from the kernel's dx.")
     with figure:
         ui.show_board(layer_check(missing, h), "nudge", "dx beside its finite differences")
         st.caption(
@@ -119,7 +122,7 @@ def parameters() -> None:
     st.markdown(
         "dx needed sums along each row. The weight $\\gamma$ and the bias $\\beta$ are shared by "
         "all the rows, so their gradients are sums **down each column**. That is why **oneDNN** "
-        "has two backward kernels: one with a work-item per row, and one with an item per column."
+        "has two backward kernels: one with an item per row, and one with an item per column."
     )
     controls, figure = ui.beside()
     with controls:
@@ -137,15 +140,15 @@ def parameters() -> None:
 def real_tokens() -> None:
     st.markdown(
         "Here are the three terms for DistilGPT-2's tokens, on one colour scale. “Via mean” is "
-        "one number per token, and “via var” follows the outliers. Slide the lean to 0 and both "
-        "fade, because noise averages out over 768 features. A kernel that drops them can then "
-        "look nearly right."
+        "one number per token, and “via var” follows the outliers. Slide the pattern to 0, so "
+        "that dy is pure noise, and both fade: noise averages out over 768 features. So a kernel "
+        "that drops them can look nearly right in a test with random dy."
     )
     controls, figure = ui.beside()
     with controls:
         s = ui.pick_tokens()
-        lean = ui.slider("How far dy leans", "lean", 0.0, 2.0, 0.5, 0.25)
-        st.caption("This dy is made up: noise + lean × (1 + x̂).")
+        lean = ui.slider("Pattern in dy", "lean", 0.0, 2.0, 0.5, 0.25)
+        st.caption("This dy is made up: noise + pattern × (1 + x̂).")
     panels, scale, text = token_terms(s, lean)
     with figure:
         ui.show_pictures(panels, "real", scale, height=230, axes=("feature", "token"))
@@ -203,8 +206,9 @@ def pools() -> None:
     with figure:
         ui.show_board(pool_routes(pool == "max", stride), "pool", "The routes of a pool's gradient")
         st.caption(
-            "Where windows overlap, several write to one cell. So that they do not race, the "
-            "OpenCL kernel turns it around: each cell of dx gathers from the windows over it."
+            "Where windows overlap, several write to one cell. Two items writing at once could "
+            "lose an update, which is called a **race**. So the OpenCL kernel turns it around: "
+            "each cell of dx gathers from the windows over it."
         )
 
 
@@ -215,18 +219,22 @@ def the_code() -> None:
         "Σg and Σg·x̂, and then every cell. It reuses the mean and variance that the forward pass "
         "saved."
     )
-    titles, case = {key: title for key, (title, _) in CASES.items()}, "layer"
+    cases = {key: ui.Case(title, op, given(op)) for key, (title, op) in CASES.items()}
     if AGREE.ask():
-        case = ui.choice("Case", "code", titles, "keep-mean", look="buttons")
-    _, op = CASES[case]
-    if case == "max":
-        pair = ui.both(op, x=gradients.PLANE[None, None], dy=X[:4].reshape(1, 1, 2, 2))
+        _, pair = ui.pick_case("Case", cases, "keep-mean")
     else:
-        saved = {name: a for name, a in ui.run(op, x=X[None]).outputs.items() if name != "y"}
-        pair = ui.both(op, x=X[None], dy=MIXED[None], **saved)
+        pair = ui.both(cases["layer"].op, **cases["layer"].arrays)
     ui.show_results(pair, "dx")
     ui.show_verdict(pair)
     ui.show_sources(pair, inner=INNER)
+
+
+def given(op: Op) -> dict[str, Array]:
+    """What the backward pass gets: x, dy, and whatever the forward pass saved."""
+    if isinstance(op, MaxPool):
+        return {"x": gradients.PLANE[None, None], "dy": X[:4].reshape(1, 1, 2, 2)}
+    saved = {name: a for name, a in ui.run(op, x=X[None]).outputs.items() if name != "y"}
+    return {"x": X[None], "dy": MIXED[None], **saved}
 
 
 @page.step("What to remember")

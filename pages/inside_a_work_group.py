@@ -254,8 +254,9 @@ def the_code() -> None:
         "Told how to add, numba's loop plays out the same order as the work-group. The verdict "
         "allows for the rounding that any order may cause."
     )
-    op = adding(ui.choice("Who adds what", "code", WAYS, "sequential", look="buttons"), 256)
-    pair = ui.both(op, x=ui.uploads.photo("cat")[0, 0].ravel())
+    x = ui.uploads.photo("cat")[0, 0].ravel()
+    cases = {way: ui.Case(title, adding(way, 256), {"x": x}) for way, title in WAYS.items()}
+    _, pair = ui.pick_case("Who adds what", cases, "sequential")
     ui.show_results(pair, "y")
     ui.show_verdict(pair)
     ui.show_sources(

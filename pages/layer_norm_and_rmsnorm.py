@@ -67,7 +67,7 @@ def three_steps() -> None:
         "text. Layer norm treats every row by itself, then gives each column a learned weight "
         "$\\gamma$ and bias $\\beta$. Intel's **oneDNN** does it in three small kernels. Here is "
         "ours, set to work the same way, on a corner of a real tensor: as if a token had only six "
-        "features."
+        "features. x̂ (“x hat”) is x once it is normalised."
     )
     controls, figure = ui.beside()
     with controls:
@@ -95,7 +95,9 @@ def whole_tokens() -> None:
         stage = ui.choice("Stage", "stage", STAGES, look="radio")
         s = ui.pick_tokens()
         token = pick_token(s, "token")
-        st.caption("Outliers go far beyond the colour bar. The line shows their true size.")
+        st.caption("Outliers go far beyond the colour bar. The lower chart shows their true size.")
+        if stage == "centred":
+            st.caption("The kernel never stores this stage, so numpy subtracts the kernel's means.")
     with figure:
         ui.show(stage_map(s, stage), "map", "Every feature of every token")
         drawn, text = one_token(s, stage, token)
@@ -174,8 +176,9 @@ def rms_on_tokens() -> None:
 @page.step("Scales, and squeezing y into int8")
 def quantised() -> None:
     st.markdown(
-        "A quantised model stores y as whole numbers from −128 to 127. oneDNN's last kernel "
-        "multiplies by a source scale, divides by a destination scale, and rounds. Whatever "
+        "To save memory, a **quantised** model stores y as **int8**: whole numbers from −128 to "
+        "127. oneDNN's last kernel multiplies by a source scale, divides by a destination scale, "
+        "and rounds. Whatever "
         "does not fit **saturates**: it sticks at the end of the range. A small `dst_scale` "
         "clips the outliers, and a large one rounds the ordinary features away."
     )
@@ -187,7 +190,10 @@ def quantised() -> None:
     with controls:
         dst = ui.choice("dst_scale", "dst", tokens.STEPS, 0.01, look="slider")
         src = ui.choice("src_scale", "src", [0.5, 1, 2], 1)
-        st.caption("The cells are nine features of one token. The chart covers all the tokens.")
+        st.caption(
+            "The cells are nine features of one token, and numpy reads them back. The chart covers "
+            "all the tokens, with a line at your dst_scale."
+        )
     with figure:
         ui.show_board(int8(sentence(), src, dst), "int8", "y as int8, and read back")
         ui.show(int8_chart(int8_errors(sentence(), src), dst), "steps", "The error at each scale")
@@ -200,9 +206,9 @@ def the_code() -> None:
         "three launches each read it again. Here they run on all of DistilGPT-2's tokens. The "
         "listings open on the last stage, and their menus lead to the rest."
     )
-    s, titles = sentence(), {key: title for key, (title, _) in CASES.items()}
-    _, op = CASES[ui.choice("Case", "code", titles, look="buttons")]
-    pair = ui.both(op, x=s.x, weight=s.weight, bias=s.bias)
+    s = sentence()
+    arrays = {"x": s.x, "weight": s.weight, "bias": s.bias}
+    _, pair = ui.pick_case("Case", {key: ui.Case(*case, arrays) for key, case in CASES.items()})
     ui.show_results(pair, "y")
     ui.show_verdict(pair)
     ui.show_sources(pair, inner=["norm_forward.cl:normalise", "norm_rows.py:apply_rows"])

@@ -245,7 +245,8 @@ def the_code() -> None:
         "No output depends on another, so nothing has to meet at a barrier: each item, or each "
         "turn of a loop, reads its own windows and writes its own outputs."
     )
-    pair = ui.both(pick_pool("code")(3, 2, 1), x=X[None, None])
+    cases = {name: ui.Case(name, op(3, 2, 1), {"x": X[None, None]}) for name, op in POOLS.items()}
+    _, pair = ui.pick_case("Keep the", cases)
     ui.show_results(pair, "y")
     ui.show_verdict(pair)
     ui.show_sources(pair)

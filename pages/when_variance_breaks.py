@@ -88,6 +88,7 @@ def the_cures() -> None:
     with controls:
         method = ui.choice("Method", "loop", METHODS, "welford", look="radio")
         offset = pick_number("Offset", "loop-offset", [0, 100, 1000, 10_000, 40_000], 10_000)
+        st.caption("Darker cells have more digits. Watch the bottom row as you switch the method.")
     with figure:
         ui.show_board(loop(method, offset), "loop", "What the loop holds after each cell", 1400)
     ui.formula(
@@ -95,7 +96,10 @@ def the_cures() -> None:
         r"\text{mean} \mathrel{+}= d / k",
         r"M_2 \mathrel{+}= d\,(x_k - \text{mean})",
     )
-    st.caption("Welford's three lines, for cell number k. The last uses the mean it just updated.")
+    st.caption(
+        "Welford's three lines, for cell number k. M2 is the running Σ(x − mean)², and its line "
+        "uses the mean that was just updated."
+    )
 
 
 @page.step("How far can each one go?")
@@ -114,7 +118,7 @@ def the_sweep() -> None:
     with figure:
         ui.show(errors(length, accumulator), "errors", "Each method's error as the offset grows")
         st.caption(
-            "Lower is better; errors under 1e−8 are drawn there. A longer set makes larger sums, "
+            "Lower is better, down to a floor of 1e−8. A longer set makes larger sums, "
             "which round more coarsely: in the end that catches the two cures as well. A wider "
             "accumulator buys more digits, and so does adding in a tree."
         )
@@ -123,7 +127,7 @@ def the_sweep() -> None:
 @page.step("The photo turns to NaN")
 def on_a_photo() -> None:
     st.markdown(
-        "The instance norm of **Arm Compute Library** takes the shortcut, with one work-item "
+        "The instance norm of **Arm Compute Library** takes the shortcut, with one item "
         "adding up a whole channel. Here our kernel is set to do the same. A photo's values lie "
         "between 0 and 1, and an offset should change nothing, since the norm removes it."
     )
@@ -194,7 +198,7 @@ def what_eps_is_for() -> None:
         eps = ui.choice("eps", "eps", EPS, 1e-5, look="radio")
     with figure:
         ui.show_board(quiet_sets(eps), "eps", "Four sets with less and less spread")
-        st.caption("eps is no cure for one pass: a variance of −128 is still negative after it.")
+        st.caption("eps is no cure for one pass: it is far too small to lift a negative variance.")
 
 
 @page.step("The code that ran")
@@ -204,17 +208,17 @@ def the_code() -> None:
         "same additions, so they agree with each other, and the float64 reference shows that "
         "both are wrong. normviz itself uses two passes unless you ask for something else."
     )
-    method = ui.choice("Method", "code", METHODS, look="buttons")
-    pair = ui.both(variance.in_order(method), x=hard_row())
+    cases = {m: ui.Case(t, variance.in_order(m), {"x": hard_row()}) for m, t in METHODS.items()}
+    method, pair = ui.pick_case("Method", cases)
     ui.show_results(pair, "var")
     ui.show_verdict(pair)
-    ui.show_sources(pair, inner=["norm_lessons.py:read_set", *MEASURE[method]])
+    ui.show_sources(pair, inner=MEASURE[method])
 
 
 MEASURE = {
-    "one_pass": ["moments.cl:measure"],
-    "welford": ["moments.cl:update", "moments.cl:measure#2"],
-    "two_pass": ["moments.cl:measure#3"],
+    "one_pass": ["norm_lessons.py:measure_lesson", "moments.cl:measure"],
+    "welford": ["norm_lessons.py:read_set", "moments.cl:update", "moments.cl:measure#2"],
+    "two_pass": ["norm_lessons.py:measure_lesson", "moments.cl:measure#3"],
 }
 
 

@@ -26,6 +26,7 @@ USED_BY = {
     "nhwc": "Channels last: one whole pixel after another. Image files and Keras use it.",
     "nc4hw4": "Channels in packs of four, which a GPU loads at once. MNN and Bender use it.",
 }
+SEEN = "In the first picture, numpy arranges memory as the kernel reads it. y is the kernel's own."
 
 SWAP = page.question(
     "swap",
@@ -91,7 +92,7 @@ def a_photo() -> None:
         layout = ui.choice("Layout", "photo-layout", LAYOUTS, look="radio")
         st.caption(
             "Read memory like text, line by line. Each address has its channel's colour, and "
-            "NC4HW4's spare lanes are grey."
+            "NC4HW4's unused fourth channel is grey."
         )
     with figure:
         ui.show_board(photo_strip(x, layout), "photo", "A photo's pixels and their addresses")
@@ -117,8 +118,10 @@ def wrong_layout() -> None:
             "The layouts agree, so instance norm gives each colour its own mean."
             if stored == told
             else "Here is the trap. The kernel writes each result to the address that it read, so "
-            "the next layer finds a whole photo. Only the statistics were mixed across colours."
+            "the next layer finds a whole photo. But the statistics were mixed across colours, so "
+            "the colour cast that instance norm should remove is still there."
         )
+        st.caption(SEEN)
 
 
 @ui.live
@@ -180,6 +183,7 @@ def arms_bug() -> None:
     with figure:
         ui.show_pictures(panels, "bug", figures.PHOTO, height=290)
         st.markdown(text)
+        st.caption(SEEN)
 
 
 @ui.live
@@ -191,7 +195,8 @@ def padded_photo(x: Array, extra: int, fixed: bool) -> tuple[dict[str, Array], s
     means = [", ".join(figures.number(m) for m in r.mean) for r in (run, right)]
     text = (
         f"**{count(lost, 'cell')} never written** (pink, since y started as NaN). "
-        f"The channels' means are {means[0]}, and should be {means[1]}."
+        f"The channels' means are {means[0]}, and should be {means[1]}. The kernel starts each "
+        "row earlier than the last, which shears what it sees."
         if lost
         else f"**Every cell is written.** The channels' means are {means[0]}."
     )
@@ -205,19 +210,16 @@ def the_code() -> None:
         "Leftover cells are in `add`, and in numba's `read_set`. These runs use the tiny picture "
         "of step 1, whose channels have the means 3.5, 13.5 and 23.5."
     )
+    padded = {"x": layouts.with_padding(TINY, 1)[..., :-1]}
     cases = {
-        "fixed": "Padded rows",
-        "unfixed": "Before the fix",
-        "nhwc": "NHWC",
-        "nc4hw4": "NC4HW4",
+        "fixed": ui.Case("Padded rows", layouts.ARM, padded),
+        "unfixed": ui.Case("Before the fix", layouts.ARM_UNFIXED, padded),
     }
-    case = ui.choice("Case", "code", cases, look="buttons")
+    for name in ("nhwc", "nc4hw4"):
+        cases[name] = ui.Case(LAYOUTS[name], InstanceNorm(layout=name), {"x": laid_out(TINY, name)})
+    case, pair = ui.pick_case("Case", cases)
     inner = ["memory.cl:address", "memory.cl:load"]
-    if case in LAYOUTS:
-        pair = ui.both(InstanceNorm(layout=case), x=laid_out(TINY, case))
-    else:
-        op = layouts.ARM if case == "fixed" else layouts.ARM_UNFIXED
-        pair = ui.both(op, x=layouts.with_padding(TINY, 1)[..., :-1])
+    if case not in LAYOUTS:
         inner += ["team.cl:add", "norm_lessons.py:read_set"]
     ui.show_results(pair, "mean")
     ui.show_verdict(pair)

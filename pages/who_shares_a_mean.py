@@ -282,11 +282,11 @@ def the_code() -> None:
         "loops that numba compiles for the CPU's threads, and as an OpenCL kernel. Each is judged "
         "against the formula in float64, since two kernels can agree and both be wrong."
     )
-    titles = {name: op.title for name, op in NORMS.items()}
-    pair = ui.both(NORMS[ui.choice("Norm", "code", titles, "instance", look="buttons")], x=X)
+    cases = {name: ui.Case(op.title, op, {"x": X}) for name, op in NORMS.items()}
+    _, pair = ui.pick_case("Norm", cases, "instance")
     ui.show_results(pair, "y")
     ui.show_verdict(pair)
-    ui.show_sources(pair)
+    ui.show_sources(pair, inner=["norm_rows.py:apply_rows"])
 
 
 @page.step("What to remember")

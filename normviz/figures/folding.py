@@ -147,10 +147,10 @@ def small_fold(gamma: float) -> str:
         return board.grid(title, values, scale, across=names.split(), down=down, below=below)
 
     ls = add("The layer", [w, b], "w w w b", True)
-    ns = add("Its batch norm", [mean, var, weight, beta], "mean var γ β")
-    ss = add("Scale", [s], "γ/σ")[:, 0]
+    ns = add("Its batch norm", [mean, var, weight, beta], "mean var weight bias")
+    ss = add("Scale", [s], "scale")[:, 0]
     fs = add("Folded into one layer", [new_w, new_b], "w′ w′ w′ b′", True)
-    ps = add("Output for 1, 2, 3", [long, short], "old new")
+    ps = add("Output for input 1, 2, 3", [long, short], "old new")
     for c in range(2):
         text = f"scale = {number(weight[c])} ÷ √({number(var[c])} + eps) = **{number(s[c])}**"
         board.point([ns[c], ss[c]], View(f"{text}\nOne number per output.", ns[c, 1:3], ss[c]))
@@ -159,7 +159,7 @@ def small_fold(gamma: float) -> str:
             text += "\nEvery weight of this output takes the same scale."
             board.point([ls[c, k], fs[c, k]], View(text, [ls[c, k], ss[c]], fs[c, k]))
         text = f"b′ = ({minus(b[c], mean[c])}) × {minus(s[c], -beta[c])} = "
-        text += f"**{number(round(new_b[c], 3))}**\nThe mean and β end up in the bias."
+        text += f"**{number(round(new_b[c], 3))}**\nThe norm's mean and bias end up here."
         board.point([ls[c, 3], fs[c, 3]], View(text, [ls[c, 3], ns[c, ::3], ss[c]], fs[c, 3]))
         text = f"The layer and then batch norm give **{number(round(long[c], 3))}**.\n"
         text += f"The folded layer alone gives **{number(round(short[c], 3))}**."

@@ -69,7 +69,7 @@ def strip(layout: str, lines: int) -> str:
         pair = int(cells[c, h, w]), int(slots[address])
         board.point(list(pair), View(text, strong=list(pair), arrows=[pair]))
     for slot in slots[fills.ravel() == ""]:
-        text = "**A spare lane.** NC4HW4 packs channels in fours, and this picture has three.\n"
+        text = "**A spare cell.** NC4HW4 packs channels in fours, and this picture has three.\n"
         board.point(slot, View(text + "It holds 0, but is stored and read like any other.", slot))
     board.start(cell=cells[1, 1, 0])
     return board.json()
@@ -131,7 +131,7 @@ def vector_loads(width: int, lanes: int) -> str:
     op = InstanceNorm(summation="serial", variance="one_pass", lanes=lanes)
     mean, whole = op.forward(x.reshape(1, 1, 1, -1))["mean"].item(), width - width % lanes
     board, sums = Board(), np.zeros(lanes)
-    labels = [str(i % lanes) if i < whole else "left" for i in range(width)]
+    labels = [str(i % lanes) if i < whole else "extra" for i in range(width)]
     xs = board.grid(
         "One row of x, and the lane that each cell goes to", x, across=labels, down=["cells"]
     )

@@ -49,7 +49,7 @@ def three_kernels(s: Sentence, first: int) -> str:
     def frame(text: str, lit: Cells, strong: Cells, hidden: Cells) -> None:
         board.frame(View(text, lit, strong, hidden=hidden))
 
-    one = f"One work-item takes “{names[0]}”."
+    one = f"One item takes “{names[0]}”."
     frame(f"**Kernel 1: mean.** {one}\n{averaged(0)}", xs[0], ms[0], [ms[1:], vs, ys])
     frame("**Kernel 1: mean.** Three more items do the other rows meanwhile.", xs, ms, [vs, ys])
     frame(f"**Kernel 2: variance.** {one}\n{squared(0)}", [xs[0], ms[0]], vs[0], [vs[1:], ys])

@@ -175,7 +175,8 @@ class Strips(NamedTuple):
         share = f"one of {self.chunks:,} chunks of {strip}" if self.chunks > 1 else strip
         who = f"A team of {self.team} items" if self.team > 1 else "One item"
         how = f", {self.lanes} cells at a time" if self.lanes > 1 and not self.view.columns else ""
-        return f"{who} takes {share}{how}; {self.groups:,} work-groups in all."
+        groups = f"{self.groups:,} work-group{'s' * (self.groups > 1)}"
+        return f"{who} takes {share}{how}; {groups} in all."
 
 
 class Step(NamedTuple):

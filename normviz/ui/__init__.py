@@ -1,6 +1,7 @@
 """What pages are made of. pages/who_shares_a_mean.py uses nearly all of it."""
 
 from normviz.ui.cache import cached
+from normviz.ui.cases import Case, pick_case
 from normviz.ui.controls import choice, entry, slider, toggle
 from normviz.ui.layout import (
     beside,
@@ -21,6 +22,7 @@ from normviz.ui.uploads import pick_photo, pick_tokens, read_upload, upload
 
 __all__ = [
     "Both",
+    "Case",
     "Page",
     "Question",
     "Run",
@@ -34,6 +36,7 @@ __all__ = [
     "live",
     "narrow",
     "no_opencl",
+    "pick_case",
     "pick_photo",
     "pick_tokens",
     "plain",

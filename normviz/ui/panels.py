@@ -6,12 +6,13 @@ from itertools import islice
 import numpy as np
 import streamlit as st
 
-from normviz.figures import number
-from normviz.ui import address, sources
+from normviz.figures import count, number
+from normviz.ui import address, listing, sources
 from normviz.ui.controls import choice
 from normviz.ui.layout import narrow
 from normviz.ui.running import Both, Run
 from normviz.ui.text import plain
+from normviz.verification.verdict import Check
 
 
 def show_verdict(pair: Both) -> None:
@@ -29,9 +30,20 @@ def show_verdict(pair: Both) -> None:
                 f"Ran on {where(run)}."
             )
         else:
-            wrong = "  \n".join(f"{plain(c)}." for c in verdict.checks.values() if not c.ok)
+            wrong = "  \n".join(_wrong(c) for c in verdict.checks.values() if not c.ok)
             column.markdown(f":red-badge[:material/close: differs] **{name}**")
             column.caption(f"Against the float64 reference, {wrong} Ran on {where(run)}.")
+
+
+def _wrong(check: Check) -> str:
+    if not check.shape_ok:
+        return f"{plain(check)}."
+    at = check.worst
+    got, expected = (number(values[at], 7) for values in (check.got, check.expected))
+    return plain(
+        f"{check.name} is off in {check.bad_count:,} of {count(check.expected.size, 'cell')}: "
+        f"{check.name}{list(at)} is {got}, not {expected} ± {number(check.tolerance[at], 2)}."
+    )
 
 
 def _sides(pair: Both) -> list[tuple[str, Run | None]]:
@@ -42,11 +54,12 @@ def where(run: Run) -> str:
     return plain(f"{run.record.device} ({run.record.kind})")
 
 
-def show_sources(pair: Both, height: int = 420, *, inner: Sequence[str] = ()) -> None:
+def show_sources(pair: Both, *, inner: Sequence[str] = ()) -> None:
     """The functions that ran, side by side, and a menu of the files that they draw on.
 
     `inner` names helpers to open on instead, as "team.cl:team_sum". Each side takes its own.
     """
+    st.caption("This is the real source, written for speed. **Read the lit lines first.**")
     for column, (name, run) in zip(st.columns(2), _sides(pair), strict=True):
         with column:
             if run is None:
@@ -56,8 +69,7 @@ def show_sources(pair: Both, height: int = 420, *, inner: Sequence[str] = ()) ->
             titles = {key: title for key, (title, _) in offered.items()}
             key = f"{name.lower()}-file{address.visit().step}"
             text = offered[choice(f"**{name}**", key, titles, look="menu")][1]
-            language = "python" if name == "numba" else "c"
-            st.code(text, language, height=height, wrap_lines=not narrow())
+            listing.show(text, "python" if name == "numba" else "c", key)
             st.caption(plain(run.record.plan))
 
 

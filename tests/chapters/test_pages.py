@@ -51,7 +51,7 @@ def test_a_stored_link_opens_whole(draw, slug):
 def test_without_opencl_a_chapter_teaches_from_numba(draw, monkeypatch, slug):
     monkeypatch.setattr(devices, "survey", lambda: devices.Survey((), "Install a driver."))
     page = draw(slug, **answers(slug))
-    assert not page.warnings and len(page.boards) >= 4 and len(page.app.code) == 1
+    assert not page.warnings and len(page.boards) >= 4 and len(page.lit) == 1
     assert "did not run] **OpenCL**" in page.text and "Install a driver." in page.text
 
 

@@ -114,7 +114,7 @@ def test_only_one_pass_fails_the_hard_row_and_alike_on_both_backends(chapter, me
 
 @pytest.mark.parametrize(
     ("method", "line"),
-    [("one_pass", "mean_square - "), ("welford", "r->M2"), ("two_pass", "deviations = add(")],
+    [("one_pass", "The shortcut"), ("welford", "Welford"), ("two_pass", "Second pass")],
 )
 def test_the_listing_opens_on_the_version_that_ran(draw, opencl, method, line):
-    assert line in draw("when-variance-breaks", code=method).app.code[1].value
+    assert line in " ".join(draw("when-variance-breaks", code=method).lit[1])

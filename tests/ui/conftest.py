@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from normviz.ui import layout, site
+from normviz.ui import layout, listing, site
 from normviz.ui.page import FAULT
 
 
@@ -20,15 +20,17 @@ def script(slug):
 @pytest.fixture
 def draw(monkeypatch):
     """draw(slug, **parameters) gives what the page says, warns of, and puts on its boards."""
-    boards = {}
+    boards, listings = {}, []
 
     def component(key, data):
         boards[data["key"]] = json.loads(data["board"])
 
     monkeypatch.setattr(layout, "_component", lambda: component)
+    monkeypatch.setattr(listing, "_component", lambda: lambda key, data: listings.append(data))
 
     def draw(slug, **parameters):
         boards.clear()
+        listings.clear()
         app = AppTest.from_function(script, args=(slug,), default_timeout=120)
         app.query_params.update({key: str(value) for key, value in parameters.items()})
         app.run()
@@ -39,7 +41,9 @@ def draw(monkeypatch):
             return said.replace("\\", "").replace("\u2060", "")
 
         said, warnings = texts(app.markdown, app.caption, app.info), texts(app.warning)
-        return SimpleNamespace(app=app, text=said, warnings=warnings, boards=dict(boards))
+        # Each listing, as the notes on its lit lines.
+        lit = [[line.note for line in data["lines"] if line.note] for data in listings]
+        return SimpleNamespace(app=app, text=said, warnings=warnings, boards=dict(boards), lit=lit)
 
     return draw
 

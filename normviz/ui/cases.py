@@ -1,0 +1,44 @@
+"""A choice between runs that each need a kernel of their own, built before it is asked for."""
+
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from normviz.ops import Op
+from normviz.ui.controls import choice
+from normviz.ui.running import Both, both, device
+
+PAUSE = 0.5  # seconds before each build, in which a reader's own call can take the device
+_builder = ThreadPoolExecutor(1, "normviz-builder")
+_asked: set[tuple[Op, str | None]] = set()
+
+
+class Case(NamedTuple):
+    title: str
+    op: Op
+    arrays: dict[str, Any]  # with dy, it is the backward pass
+
+
+def pick_case(
+    label: str, cases: Mapping[str, Case], default: str | None = None
+) -> tuple[str, Both]:
+    """Run the chosen case on both backends, and build the others while the reader reads."""
+    titles = {name: case.title for name, case in cases.items()}
+    name = choice(label, "code", titles, default, look="buttons")
+    pair = both(cases[name].op, **cases[name].arrays)
+    key = device().key if pair.opencl else None
+    for case in cases.values():
+        if case is not cases[name] and (case.op, key) not in _asked:
+            _builder.submit(_build, case, key)
+        _asked.add((case.op, key))
+    return name, pair
+
+
+def _build(case: Case, key: str | None) -> None:
+    """A failure is dropped here, and reported when the reader picks that case."""
+    time.sleep(PAUSE)
+    call = case.op.backward if "dy" in case.arrays else case.op.forward
+    call(**case.arrays)
+    if key is not None:
+        call(**case.arrays, backend="opencl", device=key)

@@ -1,0 +1,46 @@
+"""The source panes, and the choice of what runs in them."""
+
+import html
+import re
+
+import pytest
+
+from normviz.paths import KERNELS, PACKAGE
+from normviz.ui import cases, listing, notes, site
+
+FILES = {"python": sorted((PACKAGE / "cpu").glob("*.py")), "c": sorted(KERNELS.glob("*.cl"))}
+
+
+@pytest.mark.parametrize("language", FILES)
+def test_every_note_is_about_something_in_the_source(language):
+    source = "".join(file.read_text("utf-8") for file in FILES[language])
+    assert not [s for s in (*notes.LINES[language], *notes.NAMES[language]) if s not in source]
+
+
+@pytest.mark.parametrize("language", FILES)
+def test_a_listing_is_the_file_line_for_line(language):
+    for file in FILES[language]:
+        text = file.read_text("utf-8")
+        lines = listing.annotated(text, language)
+        shown = [html.unescape(re.sub("<.*?>", "", line.html)) for line in lines]
+        assert shown == text.splitlines(), file
+
+
+@pytest.mark.parametrize("slug", [p.slug for p in site.pages() if p.section == "chapter"])
+def test_both_listings_of_a_chapter_have_lit_lines(draw, opencl, slug):
+    assert [bool(lit) for lit in draw(slug).lit] == [True, True]
+
+
+def test_the_cases_not_chosen_are_built_once(draw, opencl, monkeypatch):
+    built = []
+    monkeypatch.setattr(cases, "_asked", set())
+    monkeypatch.setattr(cases, "_build", lambda case, key: built.append(case.title))
+    for _ in range(2):
+        draw("when-variance-breaks", code="welford")
+    cases._builder.submit(int).result()
+    assert built == ["One pass", "Two passes"]
+
+
+def test_a_verdict_prints_numbers_as_the_figures_do(draw):
+    said = draw("when-variance-breaks").text
+    assert "y[0, 0] is NaN" in said and "1 of 1 cell: var[0] is −216, not 0.9445187" in said
