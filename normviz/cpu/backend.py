@@ -1,6 +1,5 @@
 """The numba backend: plan a call once, then hand its arrays to the compiled loops."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from math import inf, prod
 from time import perf_counter
@@ -192,12 +191,14 @@ class NumbaBackend:
         cells = workers * job.plan.line
         return scratch(LINES * cells, job.sums), scratch(2 * cells)
 
-    def _plan(self, make: Callable[..., Job], *problem: Any) -> Job:
+    def _plan(self, make: Any, *problem: Any) -> Job:
+        """`make` is cached. Only a call that has to build its job counts as compiling."""
         if self.record is None:
-            return make(*problem)
-        start = perf_counter()
-        job = make(*problem)
-        self.record.compile += perf_counter() - start
+            return make(*problem)  # type: ignore[no-any-return]
+        start, misses = perf_counter(), make.cache_info().misses
+        job: Job = make(*problem)
+        if make.cache_info().misses > misses:
+            self.record.compile += perf_counter() - start
         return job
 
     def _run(self, job: Job, arrays: tuple[Any, ...]) -> None:

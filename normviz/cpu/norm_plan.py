@@ -189,7 +189,8 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
 
 def _short(layout: Layout) -> bool:
     s = layout.sets
-    return not layout.by_columns and s.R1 == layout.part.count == 1 and s.n <= SHORT_SET
+    many = s.B >= 4 * LANES  # its loop takes a vector's worth of sets at a time
+    return many and not layout.by_columns and s.R1 == layout.part.count == 1 and s.n <= SHORT_SET
 
 
 def _soon(layout: Layout) -> int:

@@ -18,6 +18,8 @@ TILE = 65_536  # cells of x
 LONGEST_LINE = 8192  # cells of one row that a tile takes
 MOST_ADDITIONS = 256  # to one float32 sum
 BATCH = 2048  # cells of short rows that are joined before any is read
+# From this many cells on, a second or two of compiling for one small window pays off.
+LARGE, MOST_BUILT_IN_TAPS = 2**21, 27
 WIDEST = 1024  # padding or stride that is worth laying out in a line
 
 
@@ -38,7 +40,8 @@ def _cells(pool: Pool) -> int:
 
 
 def averages_columns(pool: Pool) -> bool:
-    return pool.covers_plane and pool.C > 1 and not pool.maximum
+    """A global average over many cells, channels last. A small plane is just one window."""
+    return pool.covers_plane and pool.C > 1 and not pool.maximum and pool.taps > MOST_ADDITIONS
 
 
 def _loop(pool: Pool, backward: bool, indices: bool) -> Loop:
@@ -94,6 +97,15 @@ def _line(pool: Pool, loop: Loop, tile: int, along_w: bool) -> int:
     return (columns * pool.C // LANES + 4) * LANES
 
 
+def _built_in(pool: Pool, along_w: bool) -> tuple[tuple[str, int], ...]:
+    """The window, but no length of x: another image then needs no other compilation."""
+    fields: dict[str, int] = {"along_w": along_w, "count_padding": pool.count_padding}
+    for name, axis in zip("dhw", pool.axes, strict=True):
+        known = Axis._fields if name == "d" and axis == Axis() else ("kernel", "stride", "dilation")
+        fields |= {f"{name}.{field}": getattr(axis, field) for field in known}
+    return tuple((fields | ({"C": 1} if pool.C == 1 else {})).items())
+
+
 def schedule(pool: Pool, backward: bool, indices: bool, stored: DType, workers: int) -> Schedule:
     loop = _loop(pool, backward, indices)
     along_w, grid = _along_w(pool, loop), _grid(pool, loop, backward, workers)
@@ -119,6 +131,8 @@ def schedule(pool: Pool, backward: bool, indices: bool, stored: DType, workers: 
     variant = Variant(stored.name, stored.name, pool.maximum, pool.clamp_edges, long_sums)
     if loop in (pool_winners, route_gradients):
         variant = variant._replace(result="int32" if _cells(pool) < 2**30 else "int64")
+    if pool.P * _cells(pool) >= LARGE and pool.taps <= MOST_BUILT_IN_TAPS and not pool.covers_plane:
+        variant = variant._replace(built_in=_built_in(pool, along_w))
     run = pool.C * (grid[3].tile if along_w else 1)
     if loop in (route_gradients, spread_planes):
         run = pool.C * prod(cut.tile for cut in grid[1:])

@@ -43,7 +43,7 @@ class Method(NamedTuple):
     """
 
     summation: str = "auto"  # serial (one item), funnel (256 → 32 → 1), interleaved, sequential
-    variance: str = "auto"  # two_pass, one_pass, welford; auto is two passes with a correction
+    variance: str = "auto"  # two_pass, one_pass, welford; auto is the backend's fastest safe way
     accumulator: str = "auto"  # float16, float32, float64; auto is the compute type
     group_size: int = 256
     lanes: int = 1

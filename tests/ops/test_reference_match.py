@@ -166,10 +166,11 @@ def test_integers_round_to_even_and_saturate(out_dtype, expected, backend):
         (InstanceNorm(layout="nhwc"), (1, 600, 600, 3)),
         (GroupNorm(8), (4, 64, 64, 65)),
         (BatchNorm(training=True, layout="nhwc"), (6, 56, 56, 64)),
-        (MaxPool(3, 2, 1), (2, 48, 112, 101)),
         (MaxPool(3, 1, 1, layout="nhwc"), (8, 56, 56, 48)),
-        (AvgPool(3, 1, 1, count_include_pad=False), (1, 3, 600, 601)),
+        (AvgPool(3, 1, 1, count_include_pad=False), (1, 3, 1200, 601)),
         (FoldBatchNorm(), (512, 256, 3, 3)),
+        # From two million, numba compiles the window in.
+        (MaxPool(3, 2, 1, ceil_mode=True), (2, 96, 112, 101)),
     ],
     ids=label,
 )

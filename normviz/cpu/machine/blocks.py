@@ -39,13 +39,19 @@ READABLE = 192  # numbers that follow the start of any block, its own or spare
 
 
 class Variant(NamedTuple):
-    """The types that a loop is compiled for. Nothing else causes a compilation."""
+    """What a loop is compiled for. Nothing else causes a compilation."""
 
     stored: str
     result: str
     maximum: bool = False
     clamps: bool = False
     long_sums: bool = False
+    built_in: tuple[tuple[str, int], ...] = ()  # fields of the plan to compile in, as "w.kernel"
+
+    def within(self, field: str) -> "Variant":
+        """The variant as one field of the plan sees it."""
+        parts = ((*name.partition("."), value) for name, value in self.built_in)
+        return self._replace(built_in=tuple((n, v) for of, _, n, v in parts if of == field))
 
     @property
     def real(self) -> str:
@@ -83,7 +89,7 @@ def _fields(layout: Any, variant: Variant) -> tuple[dict[str, tuple[int, Any]], 
             _, access, storage = described
             kind, size = Cells(access, getattr(variant, storage, storage)), len(DESCRIPTION)
         else:
-            kind, size = Block(note, variant), _fields(note, variant)[1]
+            kind, size = Block(note, variant.within(name)), _fields(note, variant)[1]
         fields[name] = place, kind
         place += size
     return fields, place
@@ -109,7 +115,10 @@ class _Fields(AttributeTemplate):
 @lower_getattr_generic(Block)
 def _field(context: Any, b: Any, block: Block, numbers: Any, name: str) -> Any:
     place, kind = _fields(block.layout, block.variant)[0][name]
-    b.function.attributes.add("optsize")  # unrolling a loop of three taps only slows it
+    if name in (built_in := dict(block.variant.built_in)):
+        return context.get_constant(kind, built_in[name])
+    if not built_in:  # not knowing that a loop has three taps, LLVM would unroll it for many
+        b.function.attributes.add("optsize")
     for argument in b.function.args:  # so LLVM may read a field before a loop that might not run
         if argument.type == numbers.type and argument.name.startswith("arg."):
             argument.attributes.dereferenceable, argument.attributes.align = 8 * READABLE, 8

@@ -62,7 +62,8 @@ def compiled(function: Callable[..., Any], signature: Any, label: str, **options
 @cache
 def _loop(loop: Loop, variant: Variant) -> tuple[int, Any]:
     blocks = (Block(loop.__annotations__[name], variant) for name in ("t", "p", "a"))
-    result = compiled(loop, types.none(*blocks), "-".join(map(str, variant)), **INNER)
+    label = hashlib.sha256(repr(variant).encode()).hexdigest()[:12]
+    result = compiled(loop, types.none(*blocks), label, **INNER)
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), result
 
 
