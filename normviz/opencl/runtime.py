@@ -21,6 +21,7 @@ from normviz.opencl.build import Flags
 from normviz.paths import KERNELS
 
 MEMORY = cl.mem_flags
+MOST_PROGRAMS = 256
 
 
 class Target(NamedTuple):
@@ -132,6 +133,7 @@ class Job:
         self.uploads: list[tuple[cl.Buffer, Array]] = []
         self.downloads: list[tuple[cl.Buffer, Rows]] = []
         self.launches: list[tuple[Launch, tuple[Any, ...]]] = []
+        self.kernels: list[cl.Kernel] = []
 
     def _buffer(self, array: Array, upload: bool) -> cl.Buffer:
         """One buffer per piece of memory, so that y can be x."""
@@ -178,11 +180,15 @@ class Job:
     def run(self) -> None:
         queue, kernels, record = self.runtime.queue, self.runtime.kernels, self.record
         started = perf_counter()
+        if len(self.runtime.programs) > MOST_PROGRAMS:  # a server must not grow without end
+            self.runtime.programs.clear()
+            kernels.clear()
         new = [
             (k, arguments) for k, arguments in self.launches if (k.kernel, k.flags) not in kernels
         ]
         for launch, arguments in new:
             self.runtime.compile(launch, arguments)
+        self.kernels = [kernels[launch.kernel, launch.flags] for launch, _ in self.launches]
         built = perf_counter()
         for buffer, array in self.uploads:
             cl.enqueue_copy(queue, buffer, array.view("u1"))
@@ -206,8 +212,7 @@ class Job:
 
     def enqueue(self) -> list[cl.Event]:
         events = []
-        for launch, arguments in self.launches:
-            kernel = self.runtime.kernels[launch.kernel, launch.flags]
+        for kernel, (launch, arguments) in zip(self.kernels, self.launches, strict=True):
             kernel.set_args(*arguments)
             sizes = (launch.groups * launch.group_size,), (launch.group_size,)
             events.append(cl.enqueue_nd_range_kernel(self.runtime.queue, kernel, *sizes))

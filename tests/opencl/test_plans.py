@@ -55,6 +55,7 @@ def test_other_small_shapes_and_numbers_need_no_compile():
         MaxPool(n // 2, n // 3, n // 4).forward(x=np.ones((1, 2, n, n), "f"), backend="opencl")
         return len(runtime().programs)
 
+    runtime().programs.clear(), runtime().kernels.clear()
     sweep(200)  # long enough to be cut into chunks, which adds the merging kernel
     assert sweep(4) == sweep(7) == sweep(30) == sweep(60)
 
