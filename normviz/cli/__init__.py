@@ -41,8 +41,9 @@ class Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Every failure ends as one message. None may exit with 1, which means a mismatch."""
         for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):  # a Windows pipe cannot encode σ
-                stream.reconfigure(errors="backslashreplace")
+            if isinstance(stream, io.TextIOWrapper):  # Windows' own encoding for files lacks σ
+                encoding = stream.encoding if stream.isatty() else "utf-8"
+                stream.reconfigure(encoding=encoding, errors="backslashreplace")
         kwargs["standalone_mode"] = False
         try:
             status: Any = super().main(*args, **kwargs)

@@ -93,6 +93,8 @@ def cache_problem() -> str:
             f"{folder} cannot be written, so kernels are compiled again on every start: "
             "set XDG_CACHE_HOME to a folder of your own"
         )
+    if "HOME" not in os.environ:  # PoCL would then use /tmp/pocl
+        os.environ["XDG_CACHE_HOME"] = folder
     return ""
 
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -39,3 +40,13 @@ def test_a_fault_is_never_taken_for_a_mismatch(error, status, monkeypatch):
     monkeypatch.setattr(arguments, "load_case", fail)
     result = CliRunner().invoke(main, ["run", "layer_norm", "-o", "out.npz"])
     assert result.exit_code == status and result.stderr.count("\n") == 1
+
+
+def test_redirected_output_is_utf_8_whatever_the_system_prefers():
+    """As on Windows, where cp1252 has neither σ nor −."""
+    command = [sys.executable, "-m", "normviz", "run", "layer_norm", "x=σ−.npy", "-o", "y.npz"]
+    result = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, check=False
+    )
+    assert result.returncode == 2
+    assert "σ−.npy" in result.stderr.decode("utf-8")
