@@ -83,8 +83,9 @@ def patch(photo: Array) -> Array:
 @page.step("Each item adds its own share")
 def own_share() -> None:
     st.markdown(
-        "A **kernel** is a function that a device runs many times at once. Each running copy is "
-        "an **item**, and knows its own number. Items come in **work-groups** that share a small, "
+        "An OpenCL **kernel** is a function that a device runs many times at once. Each running "
+        "copy is a **work-item**, or item, and knows its own number. "
+        "Items come in **work-groups** that share a small, "
         "fast array called **local memory**. To add up a set, each item first sums its share "
         "alone, and writes that to its own slot. **Point at a slot** to see where it came from."
     )
@@ -113,7 +114,7 @@ def share_board(written: Array) -> Board:
             f"**Item {item}** adds {terms} and writes **{number(written[item])}** to slot {item}."
         )
         board.point(mine, View(text, mine, slot))
-    board.start(cell=slots[2])
+    board.start(cell=slots[2 % items])  # a device may allow only one item
     return board
 
 
@@ -142,15 +143,16 @@ def tree() -> None:
 @page.step("Four ways to add 256 pixels")
 def four_ways() -> None:
     st.markdown(
-        "A real work-group has hundreds of items. Arm's instance norm leaves a whole set to one "
-        "item. Bender's has 32 items gather from 256, and one item finish. Textbooks use a tree. "
+        "A real work-group has hundreds of items, and real libraries use them differently. **Arm "
+        "Compute Library**, made for phones, leaves a whole set to one item. **Bender**, made for "
+        "iPhones, has 32 items gather from 256, and one item finish. Textbooks use a tree. "
         "All make 255 additions, and differ in how many must wait for each other."
     )
     controls, figure = ui.beside()
     with controls:
         way = ui.choice("Who adds what", "way", WAYS, "funnel", look="radio")
         x = patch(ui.pick_photo())
-        st.caption(HOW[way])
+        st.caption(f"{HOW[way]} The slots in use are bright purple.")
     with figure:
         if not numba_instead(x, "ways"):
             show_stages(trace(way, 256, x.ravel()), "ways", source=False)
@@ -180,7 +182,8 @@ def costs() -> None:
         "**Depth** is the longest chain of additions that wait for each other, and each **step** "
         "ends in a barrier. A GPU runs 32 neighbouring items in lockstep, as a **warp**, and one "
         "busy item keeps its whole warp busy. That is why the sequential tree, which keeps its "
-        "busy items together, is the usual choice. The last column adds them up over all steps."
+        "busy items together, is the usual choice. The last column counts busy warps over "
+        "all the steps."
     )
 
 
@@ -214,7 +217,8 @@ def last_bits() -> None:
     st.markdown(
         "On real data the effect is small, but it is there. Here is the mean of a photo's first "
         "channel, found in each order. The wrong digits are marked. One item tends to do "
-        "worst: it keeps adding small numbers to one large sum."
+        "worst: it keeps adding small numbers to one large sum. Our default measures its first "
+        "mean's error in a second pass, and corrects it."
     )
     controls, figure = ui.beside()
     with controls:
@@ -225,7 +229,7 @@ def last_bits() -> None:
 def means_table(x: Array) -> str:
     exact = exact_mean(x)
     rows = [
-        f"| {count(x.size, 'cell')} | numba | OpenCL | Error, in steps of float32 |",
+        f"| {count(x.size, 'cell')} | numba | OpenCL | Error, in float32's smallest steps |",
         "|-|-|-|-:|",
     ]
     ops = {title: adding(way, 256) for way, title in WAYS.items()}

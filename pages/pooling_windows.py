@@ -63,7 +63,7 @@ CORNER = page.question(
     ["1", "2/3", "4/9", "0"],
     answer=2,
     why="The corner's window holds 4 ones and 5 cells of padding, and PyTorch divides by all 9. "
-    "ONNX and MNN divide by 4, and give 1.",
+    "Other libraries divide by 4 and give 1, as the next step shows.",
 )
 
 
@@ -170,8 +170,10 @@ def divisors() -> None:
 @page.step("Where the libraries disagree")
 def libraries() -> None:
     st.markdown(
-        "The same layer can give different numbers after a port. These are our kernels, set to "
-        "each library's rules, on the plane from step 1. Ringed cells differ from PyTorch's."
+        "A model trained in PyTorch is often **ported**: saved in the **ONNX** format, or run on a "
+        "phone by a library such as **MNN**. Its pools can then give different numbers. These are "
+        "our kernels, set to each one's rules, on the plane from step 1. Ringed cells differ from "
+        "PyTorch's."
     )
     controls, figure = ui.beside()
     with controls:

@@ -38,6 +38,12 @@ def both_backends() -> None:
         ui.show_pictures({"Input": as_photo(x)} | results, "photo", figures.PHOTO, height=235)
         st.caption(explanation)
         ui.show_verdict(pair)
+    st.markdown(
+        "A **kernel** is the small, fast loop behind one of a network's operations, or **ops**. "
+        "Here each op has two: one in Python that **numba** compiles for the CPU, and one in "
+        "**OpenCL**, a C for GPUs that also runs on a CPU. The **reference** is the plain formula "
+        "in numpy, and it judges both."
+    )
 
 
 @page.step()

@@ -47,11 +47,12 @@ def study(name: str, alt: str) -> dict[str, list["Result"]]:
 @page.step("Where a call's time goes")
 def parts() -> None:
     st.markdown(
-        "A call may **compile** its kernel, **upload** x, run the **kernel** and **download** y. "
+        "A GPU has memory of its own. So a call may **compile** its kernel, **upload** x to the "
+        "device, run the **kernel** and **download** y. "
         "Here is one layer norm, called several times. Only a first call compiles, and not even "
         "that if the same kernel has run before. numba works in x's own memory, and so does "
         "OpenCL on a CPU: neither has anything to upload. **The rest** is Python, and in a "
-        "first call also loading the backend."
+        "first call also loading the backend. Look at how little of a GPU's bar is the kernel."
     )
     study("parts", "The share of each call that went to compiling, copying and the kernel")
 
@@ -64,7 +65,8 @@ def sweep() -> None:
         "Layer norm on more and more rows of 1,024 cells. Every call has a fixed cost, so the "
         "lines start flat. The **kernels** alone are what counts if the tensor already lives on "
         "the device. **With copies** is what a call from numpy costs. Beyond 131,072 cells, "
-        "calls are timed from a cold cache, which shows as a step."
+        "x is first pushed out of the **cache**, the processor's small, fast copy of recent "
+        "memory, and that shows as a step. Lower is faster."
     )
     runs = study("sweep", "Time against size for numba, and for OpenCL with and without copies")
     for label, results in runs.items():
@@ -88,8 +90,10 @@ def tour() -> None:
             r"\text{floor} = \frac{\text{bytes read} + \text{bytes written}}{\text{a copy's speed}}"
         )
     st.markdown(
-        "Shapes from real models, beside PyTorch, ONNX Runtime and OpenVINO if they are "
-        "installed. Batch norm in training must see every cell before it can write one, so a "
+        "A norm can hardly be faster than copying its tensor, so each bar is a share of a "
+        "copy's speed. Longer is faster. The shapes come from real models, and PyTorch, ONNX "
+        "Runtime and OpenVINO join in if they are installed. "
+        "Batch norm in training must see every cell before it can write one, so a "
         "tensor larger than the cache is read twice. At inference it is read once."
     )
     study("tour", "The bandwidth of five ops as a share of a copy's")
@@ -100,8 +104,9 @@ def ladder() -> None:
     st.markdown(
         "The same layer norm in OpenCL, six ways. With **one item per row**, neighbouring items "
         "read far apart. A **funnel** of 256 items reads side by side, but ends with one item "
-        "adding alone. A **tree of neighbours** shares that out, among scattered items; a "
-        "**tree of halves** keeps the busy ones together. **4 cells per load** asks memory "
+        "adding alone. A **tree of neighbours** (chapter 2's interleaved tree) shares that out, "
+        "among scattered items; a **tree of halves** (its sequential tree) keeps the busy ones "
+        "together. **4 cells per load** asks memory "
         "fewer times. The **device's own plan** changes more: it fits its teams to the "
         "hardware, and is free to add in any order.\n\n"
         "These are steps for a GPU, and not each of them pays on every one. A CPU runs a "

@@ -181,7 +181,7 @@ def real_overflow() -> str:
     return (
         f"Real models have such cells. In DistilGPT-2, the token {lost} holds a "
         f"{number(sentence.x.max())}, and float16 sums wipe it out. Arm's instance norm sums this "
-        "way for float16 tensors in NCHW. The cure is to **store in float16 and add in float32**."
+        "way for some float16 tensors. The cure is to **store in float16 and add in float32**."
     )
 
 

@@ -62,8 +62,9 @@ def add_tensor(board: Board, title: str, values: Array) -> Array:
 @page.step("Subtract the mean, divide by the spread")
 def one_set() -> None:
     st.markdown(
-        "Every norm does the same thing to a **set** of numbers: it moves them so that their "
-        "mean is 0, then scales them so that their spread is 1. Here is one set of six. "
+        "A network's numbers drift in size from layer to layer, and a **norm** brings them back. "
+        "It moves a **set** of numbers so that their mean is 0, then scales them so that their "
+        "**spread** is 1. The spread is `x.std()`, written σ. Here is one set of six. "
         "Blue is negative and orange is positive, on every page."
     )
     controls, figure = ui.beside()
@@ -135,7 +136,7 @@ def five_sets() -> None:
     controls, figure = ui.beside()
     with controls:
         name = pick_norm("norm", "batch")
-        st.caption(f"In numpy, the statistics are `{NUMPY[name]}`")
+        st.caption(f"In numpy, that is `{NUMPY[name]}`")
     with figure:
         ui.show_board(sets_board(name), "sets", "The cells that share a mean")
 
@@ -278,9 +279,10 @@ def borrowed_statistics() -> None:
 @page.step("The code that ran")
 def the_code() -> None:
     st.markdown(
-        "Because only the sets differ, one kernel serves all five norms. Here it is twice: as "
-        "loops that numba compiles for the CPU's threads, and as an OpenCL kernel. Each is judged "
-        "against the formula in float64, since two kernels can agree and both be wrong."
+        "A **kernel** is the loop that does the work, and one serves all five norms. Here it is "
+        "twice: in Python that **numba** compiles for the CPU, and in **OpenCL**, a C for GPUs. "
+        "Each of these two **backends** is judged against the **reference**, the plain formula in "
+        "float64, since they can agree and both be wrong."
     )
     cases = {name: ui.Case(op.title, op, {"x": X}) for name, op in NORMS.items()}
     _, pair = ui.pick_case("Norm", cases, "instance")
@@ -292,7 +294,7 @@ def the_code() -> None:
 @page.step("What to remember")
 def summary() -> None:
     ui.remember(
-        "Every norm subtracts a mean and divides by a spread. **Only the set of cells differs.**",
+        "A norm subtracts a mean and divides by a spread. **Only the set of cells differs.**",
         "Batch norm's sets reach across images. Layer, group and instance norm stay within one.",
         "RMSNorm is layer norm without subtracting the mean.",
         "Changing one cell moves the outputs of its whole set, and no others.",

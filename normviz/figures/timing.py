@@ -6,12 +6,20 @@ from html import escape
 from normviz.bench.results import Result
 from normviz.bench.runners import RUNNERS
 from normviz.figures import palette
-from normviz.figures.base import Figure, Spec, axis, figure
+from normviz.figures.base import LOOK, Figure, Spec, axis, figure
+from normviz.figures.numbers import number
 
 Runs = Mapping[str, Sequence[Result]]
 
 COLOURS = {"numba": palette.NUMBA, "opencl": palette.OPENCL}
 PART_COLOURS = (*palette.SERIES[3:5], palette.SERIES[0], palette.SERIES[2], palette.REFERENCE)
+TITLES = {
+    "layer_norm/gpt2": "Layer norm<br>GPT-2",
+    "group_norm/unet/nchw": "Group norm<br>a U-Net",
+    "batch_norm/resnet-inference/nhwc": "Batch norm<br>inference",
+    "batch_norm/resnet/nhwc": "Batch norm<br>training",
+    "max_pool/resnet/nchw": "Max pool<br>ResNet",
+}
 
 
 def duration(seconds: float) -> str:
@@ -19,6 +27,10 @@ def duration(seconds: float) -> str:
         ("s", 1) if seconds >= 0.9995 else ("ms", 1e-3) if seconds >= 9.995e-4 else ("µs", 1e-6)
     )
     return f"{seconds / size:.3g} {unit}"
+
+
+def _title(case: str) -> str:
+    return f"{int(case):,} items" if case.isdigit() else TITLES.get(case, escape(case))
 
 
 def _series(runs: Runs) -> list[tuple[str, str, bool, list[Result]]]:
@@ -58,8 +70,9 @@ def parts(runs: Runs) -> Figure:
     ]
     x = axis("% of the call", range=[0, 100])
     hide_small = {"mode": "hide", "minsize": 13}
+    stacked = {"barmode": "stack", "legend": LOOK["legend"] | {"traceorder": "normal"}}
     return _horizontal(
-        traces, 48 * len(calls), x, barmode="stack", showlegend=True, uniformtext=hide_small
+        traces, 48 * len(calls), x, showlegend=True, uniformtext=hide_small, **stacked
     )
 
 
@@ -94,17 +107,18 @@ def against_copy(runs: Runs) -> Figure:
             [100 * (r.floor or 0) / getattr(r, k) for r in rows] for k in ("median", "high", "low")
         )
         text = [
-            f"{r.nbytes / (r.median or 1) / 1e9:,.1f} GB/s, {duration(r.median or 0)}" for r in rows
+            f"{number(r.nbytes / (r.median or 1) / 1e9)} GB/s, {duration(r.median or 0)}"
+            for r in rows
         ]
         pattern = {"shape": "/", "solidity": 0.5} if recording else {}
         traces += [
             {"type": "bar", "orientation": "h", "name": name, "offsetgroup": name}
-            | {"y": [escape(r.case) for r in rows], "x": median, "hovertext": text}
+            | {"y": [_title(r.case) for r in rows], "x": median, "hovertext": text}
             | {"marker": {"color": colour, "pattern": pattern}, "showlegend": True}
             | {"error_x": _spread(median, low, high)},
             # The figures stand past the whiskers, on bars that cannot be seen.
             {"type": "bar", "orientation": "h", "showlegend": False, "offsetgroup": name}
-            | {"y": [escape(r.case) for r in rows], "x": high, "text": text, "base": 0}
+            | {"y": [_title(r.case) for r in rows], "x": high, "text": text, "base": 0}
             | {"textposition": "outside", "constraintext": "none", "cliponaxis": False}
             | {"marker": {"color": "rgba(0,0,0,0)"}, "hoverinfo": "skip", "textfont": {"size": 13}},
         ]

@@ -108,7 +108,7 @@ function paint(cell, fill, text, faded) {
   cell.rect.setAttribute("stroke", !fill ? "#808080a0" : cell.inset ? "#80808038" : "none");
   cell.rect.setAttribute("stroke-dasharray", fill ? "none" : "3 3");
   if (!cell.label) return;
-  const size = Math.min(16, cell.shape.width * 0.5, (cell.shape.width - 2) / (0.5 * text.length));
+  const size = Math.min(16, cell.shape.width * (text.length > 1 ? 0.5 : 0.75), (cell.shape.width - 2) / (0.5 * text.length));
   cell.label.setAttribute("font-size", size.toFixed(1));
   cell.label.setAttribute("fill", fill && !faded ? inkOn(fill) : "currentColor");
   cell.label.setAttribute("opacity", faded ? 0.55 : 1);

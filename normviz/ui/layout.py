@@ -60,9 +60,7 @@ def _component() -> Any:
 
 def formula(*lines: str) -> None:
     """LaTeX, side by side if there is room."""
-    with st.container(
-        horizontal=True, gap="xsmall" if narrow() else "large", vertical_alignment="center"
-    ):
+    with st.container(horizontal=True, gap="large", vertical_alignment="center"):
         for line in lines:
             st.latex(line, width="content")
 

@@ -10,7 +10,7 @@ export default function ({ parentElement, data }) {
   for (const [indent, html, note] of data.lines) {
     const line = add(pane, note ? "line lit" : "line");
     // A line that wraps goes on under its own start. Half the indent leaves more room.
-    line.style.setProperty("--indent", `${Math.min(indent, 28) / 2}ch`);
+    line.style.setProperty("--indent", `${indent / 2}ch`);
     if (note) add(line, "note").textContent = note;
     add(line, "code").innerHTML = html.replace(/^(<span[^>]*>)? +/, "$1") || " ";
   }

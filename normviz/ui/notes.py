@@ -72,6 +72,7 @@ NAMES = {
         "Tile": "the part of the tensor that this thread was given",
         "Plan": "the sizes and settings, worked out before the loop",
         "Arrays": "x, y and the rest, each as one flat line of memory",
+        "rest": "a tiny correction, for what rounding the mean lost",
         "vectors": "like `range`, but each `i` stands for 16 neighbouring cells",
         "filled": "one number, copied to every lane of a vector",
         "only": "0 in the lanes that lie past the end",

@@ -59,7 +59,10 @@ def show_sources(pair: Both, *, inner: Sequence[str] = ()) -> None:
 
     `inner` names helpers to open on instead, as "team.cl:team_sum". Each side takes its own.
     """
-    st.caption("This is the real source, written for speed. **Read the lit lines first.**")
+    st.caption(
+        "This is the real source, written for speed and for every setting. "
+        "**Read the lit lines first:** they are the formula."
+    )
     for column, (name, run) in zip(st.columns(2), _sides(pair), strict=True):
         with column:
             if run is None:

@@ -102,6 +102,7 @@ def measure(study: str) -> dict[str, list[Result]]:
     runs = {"": here} if here else {}
     if report and overlay:
         about = ", ".join(f"{name} {value}" for name, value in report.machine.items())
-        st.caption("**Recorded on another machine:** " + plain(f"{about}."))
+        names = " and ".join(dict.fromkeys(r.device for r in recorded))
+        st.caption("**Recorded on another machine,** " + plain(f"on {names}."), help=plain(about))
         runs["recorded"] = recorded
     return runs
