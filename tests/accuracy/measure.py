@@ -1,6 +1,6 @@
 """How often `normviz.verify` names the true cause, and how often it accuses a sound port.
 
-    python scripts/diagnosis/measure.py --seed 1 --trials 40 [--only faulty] [--verbose]
+    python -m tests.accuracy.measure --seed 1 --trials 40 [--only faulty] [--verbose]
 
 It needs torch, onnx and onnxruntime.
 """
@@ -10,12 +10,12 @@ from collections import Counter
 from itertools import count
 
 import numpy as np
-import torch_ports
-from bugs import BUGS
-from cases import FOLD, NORMS, POOLS, draw, pick
-from sound_ports import SOUND
 
 import normviz
+from tests.accuracy import torch_ports
+from tests.accuracy.bugs import BUGS
+from tests.accuracy.cases import FOLD, NORMS, POOLS, draw, pick
+from tests.accuracy.sound_ports import SOUND
 
 SIGNATURES = ("one-pass-variance", "half-accumulation")
 

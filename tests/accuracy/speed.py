@@ -1,6 +1,6 @@
 """The processor time of `normviz.verify` on a million cells, or with --large on 256 MB.
 
-python scripts/diagnosis/speed.py [--large]
+python -m tests.accuracy.speed [--large]
 """
 
 import sys

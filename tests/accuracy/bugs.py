@@ -4,7 +4,8 @@ from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
-from cases import FOLD, NORMS, POOLS, pick
+
+from tests.accuracy.cases import FOLD, NORMS, POOLS, pick
 
 
 class Bug(NamedTuple):

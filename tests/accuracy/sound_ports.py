@@ -6,9 +6,10 @@ import numpy as np
 import onnxruntime
 import torch
 import torch.nn.functional as F
-import torch_ports
 from onnx import helper
-from torch_ports import TORCH, array, channels_first, own_layout, tensor
+
+from tests.accuracy import torch_ports
+from tests.accuracy.torch_ports import TORCH, array, channels_first, own_layout, tensor
 
 onnxruntime.set_default_logger_severity(4)
 
