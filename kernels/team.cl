@@ -20,6 +20,9 @@ typedef acc total;
 #include "trace.cl"
 
 typedef struct {
+#if POCL  // PoCL 7 would hand each item its own slot in place of slot 0
+    volatile
+#endif
     local total *slots;
     Trace trace;
 } Team;
