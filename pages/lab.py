@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from normviz import DeviceError, InputError, ui
+from normviz.figures import number as printed
 from normviz.lab import EXERCISES, HUNTS, Attempt, Exercise, Hunt, mark
 from normviz.lab.hunts import Knob, Sighting
 from normviz.ui import owner
@@ -22,6 +23,20 @@ page = ui.Page(
 )
 
 INSTALL = "python3 -m venv .venv && .venv/bin/pip install -e . && .venv/bin/normviz"
+C_FOR_NUMPY_USERS = """
+| In Python | In OpenCL C |
+|-|-|
+| `total = 0.0` | `float total = 0;` A name has a type, and a statement ends in `;` |
+| `for j in range(n):` | `for (int j = 0; j < n; j++) { ... }` |
+| `if a and not b:` | `if (a && !b) { ... }` |
+| `i // n`, `i % n` | `i / n`, `i % n`. Dividing two `int`s drops the fraction |
+| `x[row, column]` | `x[row * W + column]`. Arrays are flat, and no index is checked |
+| `max(a, b)`, `a ** 2` | `fmax(a, b)` for floats, `a * a` |
+| `np.sqrt(a)`, `-np.inf` | `sqrt(a)`, `-INFINITY` |
+| `print(a)` | `printf("%f\\n", a);` |
+
+`global` marks an array in main memory, and `local` one that a work-group shares.
+"""
 # Only the owner makes attempts, and these outlast a refresh.
 ATTEMPTS: dict[str, Attempt] = {}
 
@@ -73,6 +88,7 @@ def workbench(exercise: Exercise) -> None:
 
 def show_help(exercise: Exercise) -> DeltaGenerator:
     line = st.container(horizontal=True, vertical_alignment="center")
+    line.popover("New to C?").markdown(C_FOR_NUMPY_USERS)
     for number, hint in enumerate(exercise.hints, 1):
         line.popover(f"Hint {number}").markdown(hint)
     with line.popover("Worked solution"):
@@ -83,6 +99,10 @@ def show_help(exercise: Exercise) -> DeltaGenerator:
 
 @page.step("Hunt a bug")
 def hunt_a_bug() -> None:
+    st.markdown(
+        "A **port** is an op rewritten for another device or library. Each of these passed its "
+        "author's test. No code is needed to catch them."
+    )
     titles = {number: f"{number}. {hunt.title}" for number, hunt in HUNTS.items()}
     choose, story = st.columns([1.5, 2], gap="medium")
     with choose:
@@ -112,7 +132,7 @@ def turn(number: int, knob: Knob) -> Any:
     key, start = f"h{number}-{knob.key}", HUNTS[number].friendly[knob.key]
     if isinstance(start, bool):
         return ui.toggle(knob.label, key, start)
-    many = len(knob.options) > 4
+    many = len(knob.options) > 3
     return ui.choice(knob.label, key, knob.options, start, look="slider" if many else "auto")
 
 
@@ -154,7 +174,7 @@ def alibi(seen: Sighting, suspect: Sighting) -> str:
             at = tuple(np.argwhere(differs)[0].tolist())
             return (
                 f"**Not that.** With that mistake, {name}{ui.plain(list(at))} would be "
-                f"{theirs[at]:.7g}. This port gives {ours[at]:.7g}."
+                f"{printed(theirs[at], 7)}. This port gives {printed(ours[at], 7)}."
             )
     return (
         "**That fits this input, but it is not the cause.** Two mistakes give the same numbers "

@@ -46,7 +46,9 @@ def comparison(check: Check, inputs: dict[str, Array], whose: str) -> Board:
         with np.errstate(invalid="ignore"):
             errors = np.where(bad, got - expected, 0)
         text = [[number(e, 2) if e else "✓" for e in row] for row in errors]
-        grids.append(board.grid("Error map", errors, text=text, marked=bad))
+        # Three wide grids in one line would leave no room for their numbers.
+        below = got.shape[1] > 6
+        grids.append(board.grid("Error map", errors, text=text, marked=bad, below=below))
     shape = check.expected.squeeze().shape or (1,)
     for at, index in zip(np.ndindex(got.shape), np.ndindex(shape), strict=True):
         found = "was **never written**" if never[at] else f"is **{number(got[at], 7)}**"

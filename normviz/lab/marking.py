@@ -11,7 +11,7 @@ from normviz.errors import InputError
 from normviz.geometry.storage import Arrays
 from normviz.lab import memory, sandbox
 from normviz.lab.exercise import GROUP, SLOTS, Exercise, Trial
-from normviz.lab.messages import Note, compiler_notes, oclgrind_notes, pasted_signs
+from normviz.lab.messages import RACE, Note, compiler_notes, oclgrind_notes, pasted_signs
 from normviz.lab.sandbox import Limits, Outcome
 from normviz.opencl import devices
 from normviz.verification import Report, Verdict, judge, verify
@@ -69,6 +69,10 @@ class Attempt:
     @property
     def ok(self) -> bool:
         return not self.errors and not self.faults and all(r.ok for r in self.results)
+
+    @property
+    def races(self) -> bool:
+        return any(note.text.startswith(RACE) for note in self.faults)
 
 
 def mark(

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 MOST = 6
+RACE = "A race."
 # Clang's form, and PoCL's, which moves the word "error" to the front.
 COMPILER = re.compile(
     r":(\d+):\d+(?: <Spelling=[^\n]*>)?: (?:fatal )?error: (.*)"
@@ -46,7 +47,7 @@ def oclgrind_notes(log: str) -> list[Note]:
             did = "both write" if head.startswith("Write-write") else "read and write"
             cure = "with no barrier between" if memory == "local" else "in no fixed order"
             kind = f"{did} one cell of {memory} memory, {cure}."
-            text = f"A race. Items {items[0]} and {items[-1]} {kind}"
+            text = f"{RACE} Items {items[0]} and {items[-1]} {kind}"
         elif found := re.match(r"Invalid (read|write)", head):
             kind = f"{found[1]}s outside its array."
             text = f"A bad access. Item {items[0]} {kind}"

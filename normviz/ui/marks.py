@@ -58,11 +58,12 @@ def show_attempt(exercise: Exercise, attempt: Attempt) -> None:
         key=f"trial-{id(attempt)}",
     )
     result = results[number]
-    given = [f"{n} = {v:g}" for n, v in result.trial.numbers().items() if n in exercise.parameters]
+    numbers = result.trial.numbers().items()
+    given = [f"{n} = {figures.number(v, 6)}" for n, v in numbers if n in exercise.parameters]
     st.caption(
         f"It was launched with {', '.join([f'{exercise.items(result.trial)} items', *given])}."
     )
-    if findings := _findings(result, bool(attempt.faults)):
+    if findings := _findings(result, attempt):
         st.container(border=True, key="diagnosis").markdown("\n".join(f"- {f}" for f in findings))
     show_cells(result.verdict, result.trial.inputs, "Your", "yours")
     if SLOTS in exercise.parameters:
@@ -97,7 +98,7 @@ def _headline(exercise: Exercise, attempt: Attempt) -> None:
             st.caption(f"Ran on {plain(attempt.device)}, and judged against the float64 reference.")
 
 
-def _findings(result: Result, faulty: bool) -> list[str]:
+def _findings(result: Result, attempt: Attempt) -> list[str]:
     found = [plain(stray) for stray in result.strays]
     found += [
         f"It never wrote {figures.count(n, 'cell')} of `{a}`." for a, n in result.unwritten.items()
@@ -113,11 +114,13 @@ def _findings(result: Result, faulty: bool) -> list[str]:
             f"At the first barrier, {slots} of the slots had not been written. "
             "Local memory starts with anything in it, which here is NaN."
         )
+    if attempt.races:  # its numbers are arbitrary, so a mistake could fit them only by chance
+        return [*found, "With a race, the numbers depend on which item runs first. Mend it first."]
     causes = [cause for cause in result.report.causes if not cause.instead_of]
     for cause in causes:
         explanation = cause.explanation.replace("The port", "Your kernel", 1)
         found.append(f"**{plain(explanation)}** {plain(cause.fix)}")
-    advice = "Mend the lines named above first." if faulty else "Work out one wrong cell by hand."
+    advice = "Mend the lines named above." if attempt.faults else "Work out one wrong cell by hand."
     return found or [f"No known mistake explains these numbers. {advice}"]
 
 

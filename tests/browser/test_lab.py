@@ -1,4 +1,5 @@
 import re
+import shutil
 
 from normviz.lab import EXERCISES
 
@@ -18,6 +19,9 @@ def test_a_kernel_is_marked_and_nothing_typed_is_lost(app, server, opencl):
     run(solution.replace("me + gap", "me + gapp"))
     assert "Line 7: use of undeclared identifier 'gapp'" in app.text(1)
     assert app.page.locator(".gutter .flagged").all_inner_texts() == ["7"]
+    if shutil.which("oclgrind"):  # the workshop's demonstration: no barrier in the loop
+        run("".join(solution.rsplit("barrier(CLK_LOCAL_MEM_FENCE);", 1)))
+        assert "Line 7: A race." in app.text(1) and "Your kernel clamps" not in app.text(1)
     run(solution)
     assert "Solved." in app.text(1)
     total = EXERCISES["tree-sum"].trials[0].inputs["x"].sum()

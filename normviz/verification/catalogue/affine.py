@@ -64,7 +64,8 @@ def clamps(case: Case, low: float | None = None, high: float | None = None) -> I
 def fit_clamp(evidence: Evidence, base: Port) -> Iterator[Variant]:
     """A bound is an extreme of the output that cells should have gone beyond."""
     free = evidence.replay(base._replace(clamp=(-inf, inf)))
-    if free is None or not np.isfinite(evidence.got).any():
+    # A bound would explain any output of a single cell.
+    if free is None or evidence.got.size < 2 or not np.isfinite(evidence.got).any():
         return
     got, unit = evidence.got[evidence.at], evidence.unit[evidence.at]
     low, high = evidence.model.remember(
