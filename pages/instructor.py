@@ -1,5 +1,7 @@
 """The instructor's page: who has joined, what they predict, and where to send them."""
 
+from urllib.parse import urlsplit
+
 import segno
 import streamlit as st
 
@@ -77,7 +79,9 @@ def predictions() -> None:
             icon=":material/download:",
         )
     chapters = {p.slug: p.title for p in site.pages() if p.questions}
-    tallies(ui.choice("Chapter", "chapter", chapters, look="menu"))
+    last = urlsplit(room.view.link).path.strip("/") if room.view else None
+    default = last if last in chapters else None  # the one being taught
+    tallies(ui.choice("Chapter", "chapter", chapters, default, look="menu"))
 
 
 @st.fragment(run_every=2)

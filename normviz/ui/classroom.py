@@ -8,6 +8,7 @@ from typing import Any
 
 import streamlit as st
 
+from normviz.figures import count
 from normviz.ui import host, owner
 from normviz.ui.page import Page
 from normviz.ui.questions import Question
@@ -89,7 +90,8 @@ def show_tally(room: Room, question: Question) -> None:
     tally, out = room.tally(question), question.id in room.revealed
     for number, (option, votes) in enumerate(zip(question.options, tally, strict=True)):
         mark = " :green-badge[:material/check: right]" if out and number == question.answer else ""
-        st.progress(votes / (sum(tally) or 1), f"**{votes}** · {option}{mark}", width=640)
+        label = f"{option} · **{count(votes, 'vote')}**{mark}"
+        st.progress(votes / (sum(tally) or 1), label, width=640)
 
 
 @cache

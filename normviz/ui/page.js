@@ -13,6 +13,9 @@ if (!window.normvizIsDressed) {
 
   // 2. The address ends in #step=N, the step in view. On arrival, that step is held in view
   // while the figures above it load, until the reader takes over.
+  // This script may load after Streamlit has tidied a link's query, which drops its # as well.
+  const opened = new URL(performance.getEntriesByType("navigation")[0]?.name ?? location.href);
+  if (!location.hash && opened.hash && opened.pathname === location.pathname) history.replaceState(history.state, "", opened.hash);
   let wanted, resting;
   const arrive = () => (wanted = parseInt(kept().get("step")));
   arrive();

@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -21,6 +22,16 @@ def test_a_fresh_server_opens_a_deep_link_and_a_refresh_restores_it(visit, start
     expect(app.step(3).get_by_role("heading")).to_be_in_viewport()
     assert app.parameters == {"v": "1", "pool": "average", "kernel": "2", "padding": "2"}
     assert app.board("reach").caption == caption and "could not be read" not in app.text()
+
+
+def test_a_link_keeps_its_step_even_if_the_page_script_loads_late(app):
+    held = []
+    app.page.route(re.compile(r"/Html\.[^/]*\.js"), lambda route: held.append(route))
+    app.page.goto(f"{app.url}/pooling-windows?v=1#step=4")
+    app.page.wait_for_url(lambda url: "?" not in url and "#" not in url, timeout=90_000)
+    app.step(4).wait_for()
+    held[0].continue_()
+    expect(app.step(4).get_by_role("heading")).to_be_in_viewport(timeout=30_000)
 
 
 def test_start_leads_to_the_playground_and_back(app, opencl):

@@ -13,7 +13,7 @@ def test_a_class_predicts_follows_and_outlasts_a_restart(start_server, visit):
     assert "when the instructor reveals it" in learner.text(3)
     assert "The answer:" not in learner.text(3)
     tally = instructor.page.locator(".st-key-tally-neighbour")
-    expect(tally).to_contain_text("1 · Layer norm", **SLOW)
+    expect(tally).to_contain_text("Layer norm · 1 vote", **SLOW)
     expect(tally).to_contain_text("1 of 1 have answered")
 
     tally.get_by_role("button", name="Reveal the answer").click()
