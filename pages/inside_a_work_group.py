@@ -229,7 +229,7 @@ def last_bits() -> None:
 def means_table(x: Array) -> str:
     exact = exact_mean(x)
     rows = [
-        f"| {count(x.size, 'cell')} | numba | OpenCL | Error, in float32's smallest steps |",
+        f"| {count(x.size, 'cell')} | numba | OpenCL | Error, in float32 steps |",
         "|-|-|-|-:|",
     ]
     ops = {title: adding(way, 256) for way, title in WAYS.items()}

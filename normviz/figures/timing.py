@@ -101,7 +101,8 @@ def sweep(runs: Runs) -> Figure:
 
 def against_copy(runs: Runs) -> Figure:
     """Each kernel's bandwidth, as a share of what a plain copy reaches on the same device."""
-    traces, bars = [], 0
+    traces: list[dict[str, Any]] = []
+    bars = 0
     for name, colour, recording, rows in _series(runs):
         median, low, high = (
             [100 * (r.floor or 0) / getattr(r, k) for r in rows] for k in ("median", "high", "low")

@@ -61,11 +61,14 @@ function drawLabels(svg, grid, box) {
   const blockWidth = box.stepX - 0.35 * box.side;
   const room = A > 1 ? box.stepX : box.side;
   const crowding = (longest(grid.across) * 6.2 + 2) / room;
-  const every = crowding > 1 ? 2 ** Math.ceil(Math.log2(crowding * 1.3)) : 1;
+  // Names shrink to fit. Of a long run of numbers, some are left out instead.
+  const named = grid.across.some((label) => isNaN(label)) && crowding < 1.5;
+  const every = crowding > 1 && !named ? 2 ** Math.ceil(Math.log2(crowding * 1.3)) : 1;
+  const fitted = { ...small, "font-size": named ? 13 / Math.max(crowding, 1) : 13 };
   grid.across.forEach((label, i) => {
     const x = box.x + box.left + i * room + (A > 1 ? blockWidth : box.side) / 2;
     if (i % every) return;
-    add(svg, "text", { x, y: box.y + box.top - 5, "text-anchor": "middle", ...small }, label);
+    add(svg, "text", { x, y: box.y + box.top - 5, "text-anchor": "middle", ...fitted }, label);
   });
   grid.down.forEach((label, i) => {
     const within = D > 1 ? i * box.stepY + (grid.shape[2] * box.tall) / 2 : (i + 0.5) * box.tall;
@@ -88,7 +91,7 @@ function drawCells(svg, grid, box, board) {
     const cell = { id, node, shape, inset, x: x + shape.width / 2, y: y + shape.height / 2 };
     cell.rect = add(node, "rect", inset ? shape : { ...shape, "shape-rendering": "crispEdges" });
     const centred = { x: cell.x, y: cell.y, "text-anchor": "middle", "dominant-baseline": "central" };
-    if (box.side >= 19 && board.numbered) cell.label = add(node, "text", centred);
+    if (box.side >= 17 && board.numbered) cell.label = add(node, "text", centred);
     return cell;
   });
 }

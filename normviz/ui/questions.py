@@ -32,6 +32,8 @@ class Question:
         with st.container(border=True, key=f"question-{self.key}"):
             option = bind(self.key, None, lambda text: numbers.index(int(text)), draw)
             if not host.current.reveals(self, option):
+                if option is None:
+                    st.caption("Make a guess. There is more to see here once the answer is out.")
                 return False
             if option == self.answer:
                 st.success(f"**Yes.** {self.why}", icon=":material/check:")
