@@ -100,7 +100,12 @@ def cache_problem() -> str:
 
 def _advice(broken: tuple[Device, ...], failure: str) -> str:
     conda = "`conda install -c conda-forge pocl`"
-    if any("Portable" in device.platform for device in broken):
+    if any("unknown target CPU" in device.problem for device in broken):
+        remedy = (
+            f"install a PoCL that knows this CPU ({conda}), and set OCL_ICD_VENDORS to the folder "
+            "etc/OpenCL/vendors of that environment"
+        )
+    elif any("Portable" in device.platform for device in broken):
         remedy = (
             f"install a linker for PoCL (`apt install gcc libc6-dev`) or a newer PoCL ({conda})"
         )

@@ -36,8 +36,9 @@ def problem_with(device: cl.Device) -> str:
         twice(queue, x.shape, (1,), TWO, None, buffer)
         cl.enqueue_copy(queue, x, buffer)
     except Exception as error:  # pyopencl's caches fail with kinds of their own
-        first_line = str(error).partition("\n")[0]
-        return f"failed a trial kernel ({first_line})"
+        lines = str(error).splitlines() or [type(error).__name__]
+        cause = next((line for line in lines if "error:" in line), lines[0])
+        return f"failed a trial kernel ({cause})"
     return "" if x.tolist() == [0, 2, 4, 6] else "gave a wrong answer to a trial kernel"
 
 

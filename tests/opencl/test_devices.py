@@ -49,6 +49,13 @@ def test_another_device_is_never_used_in_place_of_the_one_asked_for(wanted, caus
         devices.choose(wanted)
 
 
+def test_a_cpu_too_new_for_pocl_is_not_blamed_on_the_linker():
+    too_new = CPU._replace(problem="failed a trial kernel (error: unknown target CPU 'generic')")
+    advice = devices._advice((too_new,), "")
+    assert "OCL_ICD_VENDORS" in advice
+    assert "linker" not in advice
+
+
 def run_with(**environment):
     command = [sys.executable, "-c", BOTH_BACKENDS]
     return subprocess.check_output(command, env=os.environ | environment, text=True).splitlines()
