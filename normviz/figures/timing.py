@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from typing import Any
 
 from normviz.bench.results import Result
 from normviz.bench.runners import RUNNERS
