@@ -26,10 +26,10 @@ INSTALL = "python3 -m venv .venv && .venv/bin/pip install -e . && .venv/bin/norm
 C_FOR_NUMPY_USERS = """
 | In Python | In OpenCL C |
 |-|-|
-| `total = 0.0` | `float total = 0;` A name has a type, and a statement ends in `;` |
+| `total = 0.0` | `float total = 0;` Note the type and the semicolon |
 | `for j in range(n):` | `for (int j = 0; j < n; j++) { ... }` |
 | `if a and not b:` | `if (a && !b) { ... }` |
-| `i // n`, `i % n` | `i / n`, `i % n`. Dividing two `int`s drops the fraction |
+| `i // n`, `i % n` | `i / n`, `i % n`. Dividing whole numbers drops the fraction |
 | `x[row, column]` | `x[row * W + column]`. Arrays are flat, and no index is checked |
 | `max(a, b)`, `a ** 2` | `fmax(a, b)` for floats, `a * a` |
 | `np.sqrt(a)`, `-np.inf` | `sqrt(a)`, `-INFINITY` |

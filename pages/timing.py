@@ -33,10 +33,10 @@ def study(name: str, alt: str) -> dict[str, list["Result"]]:
     from normviz.ui.stopwatch import measure
 
     if runs := measure(name):
-        draw = {"parts": timing.parts, "sweep": timing.sweep}.get(name, timing.against_copy)
-        ui.show(draw(runs), name, alt)
+        draw = {"parts": timing.parts, "sweep": timing.sweep}.get(name)
+        ui.show(draw(runs) if draw else timing.against_copy(runs, ui.narrow()), name, alt)
         copies = {r.device: r for rows in runs.values() for r in rows if r.runner == "copy"}
-        if draw is timing.against_copy:
+        if not draw:
             speeds = [
                 f"{r.nbytes / (r.median or 1) / 1e9:,.0f} GB/s on {d}" for d, r in copies.items()
             ]

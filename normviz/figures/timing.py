@@ -100,9 +100,9 @@ def sweep(runs: Runs) -> Figure:
     return figure(traces, xaxis=x, yaxis=y, height=460)
 
 
-def against_copy(runs: Runs) -> Figure:
+def against_copy(runs: Runs, narrow: bool = False) -> Figure:
     """Each kernel's bandwidth, as a share of what a plain copy reaches on the same device."""
-    traces: list[dict[str, Any]] = []
+    traces: list[Spec] = []
     bars = 0
     for name, colour, recording, rows in _series(runs):
         median, low, high = (
@@ -112,21 +112,24 @@ def against_copy(runs: Runs) -> Figure:
             f"{number(r.nbytes / (r.median or 1) / 1e9)} GB/s, {duration(r.median or 0)}"
             for r in rows
         ]
+        brief = [duration(r.median or 0) for r in rows] if narrow else text
+        ends = [max(end, 100) if end > (60 if narrow else 75) else end for end in high]
         pattern = {"shape": "/", "solidity": 0.5} if recording else {}
         traces += [
             {"type": "bar", "orientation": "h", "name": name, "offsetgroup": name}
             | {"y": [_title(r.case) for r in rows], "x": median, "hovertext": text}
             | {"marker": {"color": colour, "pattern": pattern}, "showlegend": True}
             | {"error_x": _spread(median, low, high)},
-            # The figures stand past the whiskers, on bars that cannot be seen.
+            # The figures stand past the whiskers and clear of the copy's line, on bars that cannot be seen.
             {"type": "bar", "orientation": "h", "showlegend": False, "offsetgroup": name}
-            | {"y": [_title(r.case) for r in rows], "x": high, "text": text, "base": 0}
+            | {"y": [_title(r.case) for r in rows], "x": ends, "text": brief, "base": 0}
             | {"textposition": "outside", "constraintext": "none", "cliponaxis": False}
             | {"marker": {"color": "rgba(0,0,0,0)"}, "hoverinfo": "skip", "textfont": {"size": 13}},
         ]
         bars += 26 * len(rows)
     most = max((share for trace in traces for share in trace["x"]), default=0)
-    x = axis("% of a copy's speed on the same device", range=[0, max(105, 1.3 * most)])
+    title = "% of a copy's speed" + " on the same device" * (not narrow)
+    x = axis(title, range=[0, max(105, (1.5 if narrow else 1.3) * most)])
     copy = {"type": "line", "x0": 100, "x1": 100, "yref": "paper", "y0": 0, "y1": 1}
     line = {"line": {"color": palette.REFERENCE, "dash": "dash"}, "layer": "below"}
     return _horizontal(traces, bars, x, shapes=[copy | line])
