@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import Any
 
 from normviz.bench.results import Result
 from normviz.bench.runners import RUNNERS
@@ -120,7 +119,7 @@ def against_copy(runs: Runs, narrow: bool = False) -> Figure:
             | {"y": [_title(r.case) for r in rows], "x": median, "hovertext": text}
             | {"marker": {"color": colour, "pattern": pattern}, "showlegend": True}
             | {"error_x": _spread(median, low, high)},
-            # The figures stand past the whiskers and clear of the copy's line, on bars that cannot be seen.
+            # The figures stand past the whiskers and the copy's line, on invisible bars.
             {"type": "bar", "orientation": "h", "showlegend": False, "offsetgroup": name}
             | {"y": [_title(r.case) for r in rows], "x": ends, "text": brief, "base": 0}
             | {"textposition": "outside", "constraintext": "none", "cliponaxis": False}

@@ -28,11 +28,18 @@ def pick_case(
     name = choice(label, "code", titles, default, look="buttons")
     pair = both(cases[name].op, **cases[name].arrays)
     key = device().key if pair.opencl else None
-    for case in cases.values():
-        if case is not cases[name] and (case.op, key) not in _asked:
-            _builder.submit(_build, case, key)
-        _asked.add((case.op, key))
+    _asked.add((cases[name].op, key))
+    if others := [case for case in cases.values() if (case.op, key) not in _asked]:
+        _asked.update((case.op, key) for case in others)
+        _builder.submit(_build_each, others, key)
     return name, pair
+
+
+def _build_each(cases: list[Case], key: str | None) -> None:
+    """Each queues the next. Python refuses that once it is exiting, so Ctrl+C does not wait."""
+    if cases:
+        _builder.submit(_build_each, cases[1:], key)
+        _build(cases[0], key)
 
 
 def _build(case: Case, key: str | None) -> None:

@@ -16,4 +16,7 @@ def test_the_chapter(app):
     assert "8 of 32 outputs move, 4 of them in the other image" in app.board("moved").point(0)
     table = app.text(4).replace("\u00a0", " ")
     assert "0.58 ± 0.125" in table and table.count("0 ± 1") == 3
-    assert app.text(6).count("matches") == 2 and "kernel void norm_forward" in app.text(6)
+    assert app.text(6).count("matches") == 2
+    numba, opencl = app.step(6).locator("[data-listing]").all()
+    assert "kernel void norm_forward" in opencl.inner_text()
+    assert "x_hat = (x[" in numba.locator(".lit").first.inner_text()

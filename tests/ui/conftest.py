@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from normviz.ui import layout, listing, site
+from normviz.ui import cases, layout, listing, site
 from normviz.ui.page import FAULT
 
 
@@ -27,6 +27,9 @@ def draw(monkeypatch):
 
     monkeypatch.setattr(layout, "_component", lambda: component)
     monkeypatch.setattr(listing, "_component", lambda: lambda key, data: listings.append(data))
+
+    # Builds that went on in the background would run on into other tests.
+    monkeypatch.setattr(cases, "_builder", SimpleNamespace(submit=lambda *job: None))
 
     def draw(slug, **parameters):
         boards.clear()

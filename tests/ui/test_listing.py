@@ -2,6 +2,7 @@
 
 import html
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -33,12 +34,12 @@ def test_both_listings_of_a_chapter_have_lit_lines(draw, opencl, slug):
 
 def test_the_cases_not_chosen_are_built_once(draw, opencl, monkeypatch):
     built = []
+    monkeypatch.setattr(cases, "_builder", SimpleNamespace(submit=lambda job, *given: job(*given)))
     monkeypatch.setattr(cases, "_asked", set())
     monkeypatch.setattr(cases, "_build", lambda case, key: built.append(case.title))
     for _ in range(2):
         draw("when-variance-breaks", code="welford")
-    cases._builder.submit(int).result()
-    assert built == ["One pass", "Two passes"]
+    assert sorted(built) == ["One pass", "Two passes"]
 
 
 def test_a_verdict_prints_numbers_as_the_figures_do(draw):
