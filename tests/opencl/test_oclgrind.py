@@ -1,6 +1,7 @@
 """PoCL runs a work-group's items in turn, so it hides races. Oclgrind checks every access."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,7 +24,8 @@ def under_oclgrind(*arguments):
 @pytest.mark.parametrize("schedules", [*TARGETS, "lessons"])
 def test_no_race_and_no_bad_access(schedules):
     run = under_oclgrind("-m", "tests.opencl.schedules", schedules)
-    assert run.stderr == ""
+    # Its compiler counts the loops that it would not unroll. Anything else is a finding.
+    assert re.sub(r"\d+ warnings? generated\.\n", "", run.stderr) == ""
     assert run.stdout == "checked on Oclgrind Simulator\n"
 
 

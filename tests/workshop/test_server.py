@@ -5,6 +5,7 @@ import re
 import socket
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
 import pytest
@@ -25,6 +26,12 @@ from scripts import class_load
 from tests.browser.driver import Server
 
 WORKSHOP = [sys.executable, "-m", "normviz", "workshop", "--address", "127.0.0.1", "--skip-checks"]
+
+
+def wait_for(coroutine):
+    """On another thread: once a browser test has run, Playwright keeps a loop on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +77,7 @@ def test_the_secret_becomes_a_cookie_and_leaves_the_address(server):
     reply = http.get(f"{server.url}/lab?v=1&secret={secret}&hunt=2", allow_redirects=False)
     assert (reply.status_code, reply.headers["location"]) == (303, "/lab?v=1&hunt=2")
     assert "httponly" in reply.headers["set-cookie"].lower()
-    visitor = asyncio.run(lab(server, cookies_of(http)))
+    visitor = wait_for(lab(server, cookies_of(http)))
     assert editors(visitor) and "instructor" in visitor.pages
     assert secret not in str(visitor.drawn) + visitor.query
 
@@ -79,7 +86,7 @@ def test_the_secret_becomes_a_cookie_and_leaves_the_address(server):
 def test_a_wrong_secret_opens_nothing(server, guess):
     http = browser(server, guess)
     assert not [name for name in http.cookies.keys() if "owner" in name]  # noqa: SIM118
-    visitor = asyncio.run(lab(server, f"a; normviz-owner-{server.port}=wrong"))
+    visitor = wait_for(lab(server, f"a; normviz-owner-{server.port}=wrong"))
     assert not editors(visitor) and "instructor" not in visitor.pages
     assert any("pip install" in code.code_text for code in visitor.all("code"))
     assert http.post(f"{server.url}/class/offer", data="/lab").status_code == 403
@@ -87,7 +94,7 @@ def test_a_wrong_secret_opens_nothing(server, guess):
 
 def test_the_owners_message_runs_nothing_when_a_visitor_sends_it(server, opencl):
     mine = cookies_of(browser(server, secret_of(server)))
-    (editor,) = editors(asyncio.run(lab(server, mine)))
+    (editor,) = editors(wait_for(lab(server, mine)))
     id = f"$$STREAMLIT_INTERNAL_KEY_{editor}__events"
 
     async def press_run(seat, text):
@@ -98,9 +105,9 @@ def test_the_owners_message_runs_nothing_when_a_visitor_sends_it(server, opencl)
             await visitor.rerun("")
             return str(visitor.drawn)
 
-    assert "by_the_owner" in asyncio.run(press_run(mine, "by_the_owner;"))
-    assert "by_" not in asyncio.run(press_run("learner", "by_a_visitor;"))
-    assert "by_a_visitor" not in str(asyncio.run(lab(server, mine)).drawn)
+    assert "by_the_owner" in wait_for(press_run(mine, "by_the_owner;"))
+    assert "by_" not in wait_for(press_run("learner", "by_a_visitor;"))
+    assert "by_a_visitor" not in str(wait_for(lab(server, mine)).drawn)
 
 
 def test_streamlit_run_prints_a_secret_too(tmp_path):
@@ -108,8 +115,8 @@ def test_streamlit_run_prints_a_secret_too(tmp_path):
         port = free.getsockname()[1]
     run = [sys.executable, "-m", "streamlit", "run", str(APP), "--server.headless=true"]
     with Server([*run, f"--server.port={port}"], tmp_path) as server:
-        assert editors(asyncio.run(lab(server, cookies_of(browser(server, secret_of(server))))))
-        assert not editors(asyncio.run(lab(server, "learner")))
+        assert editors(wait_for(lab(server, cookies_of(browser(server, secret_of(server))))))
+        assert not editors(wait_for(lab(server, "learner")))
 
 
 def test_the_link_that_starts_a_browser_works_once():
@@ -134,7 +141,7 @@ def test_a_learner_is_sent_no_path_of_the_server(server):
             await visitor.open("lab")
             return sent
 
-    sent = asyncio.run(everything_sent())
+    sent = wait_for(everything_sent())
     assert {"new_session"} == {"new_session", "git_info_changed"} & {
         m.WhichOneof("type") for m in sent
     }
@@ -154,7 +161,7 @@ def test_tabs_are_bounded_and_counted(server):
             headers = {"accept": "text/html", "cookie": "normviz-seat=eager"}
             assert "Close one" in browser(server).get(server.url, headers=headers).text
 
-    asyncio.run(open_many())
+    wait_for(open_many())
 
 
 def test_uploads_are_private_and_bounded(server):
@@ -174,7 +181,7 @@ def test_uploads_are_private_and_bounded(server):
             assert [reply.status_code for reply in replies] == [204] * 4 + [413]
             assert "up to 32 MB" in replies[-1].text
 
-    asyncio.run(two_learners())
+    wait_for(two_learners())
 
 
 def test_a_rehearsal_tries_every_control(server):
@@ -184,7 +191,7 @@ def test_a_rehearsal_tries_every_control(server):
             assert await try_controls(visitor) == 0
             assert "h1-nan" in visitor.states.popitem()[0]
 
-    asyncio.run(rehearse_the_lab())
+    wait_for(rehearse_the_lab())
 
 
 @pytest.mark.parametrize(("failures", "status", "order"), [([], 0, "cs"), (["a kernel"], 1, "c")])
