@@ -11,8 +11,9 @@ if TYPE_CHECKING:
 class Host:
     """Every method is called from the visitor's own session, so it may use Streamlit."""
 
-    upload_megabytes = 200
-    most_cells = 2**23  # in one array on a page
+    upload_megabytes = 1024
+    most_cells = 2**23  # in one array that a page draws
+    most_verified_cells = 2**27  # in one of a port's arrays: 512 MB of float32
 
     def limited(self) -> bool:
         """Is this visitor one of many? Then offer only what takes a second or two."""

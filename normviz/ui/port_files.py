@@ -90,7 +90,7 @@ def list_items(dropped: list[UploadedFile], hints: files.Hints) -> list[Item]:
     items = []
     for file in dropped:
         if format_of(file.name) in (NPZ, SAFETENSORS):
-            arrays = uploads.read_upload(file, hints=files.Hints(dtype=hints.dtype))
+            arrays = uploads.read_upload(file, files.Hints(dtype=hints.dtype), to_verify=True)
             items += [Item(file, key, array) for key, array in arrays.items()]
         else:
             items.append(Item(file))
@@ -131,7 +131,7 @@ def read(op: Op, roles: dict[str, Item], hints: files.Hints) -> Arrays:
         for role, item in roles.items()
         if role not in arrays
     ]
-    return arrays | files.read_case(op, entries, stated, uploads.limits())
+    return arrays | files.read_case(op, entries, stated, uploads.limits(to_verify=True))
 
 
 def pick_parameters(op: Op, roles: dict[str, Item], hints: files.Hints) -> Op:

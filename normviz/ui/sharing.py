@@ -23,7 +23,7 @@ def seat() -> str:
 
 class SharedHost(Host):
     upload_megabytes = 8
-    most_cells = 2**20
+    most_cells = most_verified_cells = 2**20
 
     def __init__(self) -> None:
         self.turns = Turns()

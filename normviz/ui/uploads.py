@@ -32,9 +32,11 @@ def upload(label: str, key: str, **options: Any) -> Any:
     return st.file_uploader(label, key=f"upload-{key}", max_upload_size=most, **options)
 
 
-def read_upload(file: UploadedFile, hints: files.Hints = NO_HINTS) -> Arrays:
+def read_upload(
+    file: UploadedFile, hints: files.Hints = NO_HINTS, to_verify: bool = False
+) -> Arrays:
     """The arrays in an upload, within the host's limits."""
-    read = partial(files.read, file.getvalue(), file.name, hints=hints, limits=limits())
+    read = partial(files.read, file.getvalue(), file.name, hints=hints, limits=limits(to_verify))
     return remembered((file.file_id, hints), read)  # the id is random: nobody else can name it
 
 
@@ -73,10 +75,11 @@ def _draft(data: bytes) -> bytes | None:
     return None
 
 
-def limits() -> files.Limits:
+def limits(to_verify: bool = False) -> files.Limits:
     most = host.current
-    unpacked = max(most.upload_megabytes * 2**20, 8 * most.most_cells)
-    return files.Limits(most.upload_megabytes * 2**20, unpacked, most.most_cells)
+    cells = most.most_verified_cells if to_verify else most.most_cells
+    unpacked = max(most.upload_megabytes * 2**20, 8 * cells)
+    return files.Limits(most.upload_megabytes * 2**20, unpacked, cells)
 
 
 def pick_photo(key: str = "photo", default: str = "cat", label: str = "Photo") -> Array:
