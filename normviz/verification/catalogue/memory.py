@@ -117,6 +117,8 @@ def fit_pitch(evidence: Evidence, base: Port) -> Iterator[Variant]:
 def with_filler(evidence: Evidence, base: Port, variant: Variant) -> Iterator[Variant]:
     """Where most windows touch the padding, fit the one value that it may hold."""
     read, got = variant.switches["read"], evidence.got[evidence.at]
+    if got.size < 4:  # some pitch and filler would fit so few cells, whatever they hold
+        return
     filler = float(got.max())
     if evidence.case.op.name == "avg_pool":
         zero, one = (evidence.replay(base._replace(read=read, filler=v)) for v in (0, 1))
