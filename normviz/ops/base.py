@@ -12,6 +12,7 @@ from normviz.errors import InputError
 from normviz.geometry.backend import Backend
 from normviz.geometry.record import Record
 from normviz.geometry.storage import (
+    FLOAT64,
     Array,
     Arrays,
     DType,
@@ -67,6 +68,9 @@ class Op:
     def outputs(self) -> tuple[str, ...]:
         return (self.result,)
 
+    def y_type(self, x_type: DType) -> DType:
+        return x_type
+
     def input_shapes(self, shape: Shape) -> dict[str, Shape]:
         """The shape of every input, given that of the first."""
         return {self.inputs[0]: shape}
@@ -90,7 +94,10 @@ class Op:
         except MemoryError:
             raise self._too_large(given) from None
         if out is not None:
-            check_out(out, results[self.result].shape, np.dtype(np.float64))
+            # An `out` that suits the other backends suits this one, and rounds its result.
+            exact = getattr(out, "dtype", None) == FLOAT64
+            stored = FLOAT64 if exact else self.y_type(given[self.inputs[0]].dtype)
+            check_out(out, results[self.result].shape, stored)
             results[self.result] = deliver(results[self.result], out)
         return results
 

@@ -86,9 +86,6 @@ class NormOp(Op):
     def scale(self) -> float:
         return 1.0
 
-    def y_type(self, x_type: DType) -> DType:
-        return x_type
-
     def input_shapes(self, shape: Shape) -> dict[str, Shape]:
         _describe(self, shape)
         return {"x": shape} | dict.fromkeys(self.inputs[1:], self.affine_shape(shape))

@@ -111,6 +111,14 @@ def test_in_place(op, shape, arrange, backend):
     assert_close(x, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_reference_writes_in_place_too(dtype):
+    x = inputs_for(LayerNorm(), (3, 7), dtype)["x"]
+    expected = LayerNorm().forward(x=x, backend="reference")["y"]
+    assert LayerNorm().forward(x=x, out=x, backend="reference")["y"] is x
+    assert (x == expected.astype(dtype)).all()
+
+
 def test_out_may_overlap_its_inputs(backend):
     memory = np.random.default_rng(0).normal(size=(9, 40)).astype(np.float32)
     arrays = {"x": memory[:-1], "weight": memory[3]}
