@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from normviz import files
 from normviz.errors import InputError
 from normviz.geometry.storage import Array, Arrays, Shape, compute_type, rows_of
-from normviz.ops import OPS, Op
+from normviz.ops import OPS, NormOp, Op
 from normviz.verification.case import output_names
 from normviz.verification.catalogue import MISTAKES
 from normviz.verification.diagnosis import Cause
@@ -118,10 +118,13 @@ def _raw(array: Array) -> tuple[bytes, int | None]:
 
 def _output_entry(op: Op, name: str, x: Array, pitch: int | None) -> dict[str, Any]:
     dtype = x.dtype if name in (op.result, "dx", "folded_bias") else compute_type(x.dtype)
-    dtype = op.y_type(x.dtype) if name == "y" and hasattr(op, "y_type") else dtype
+    dtype = op.y_type(x.dtype) if name == "y" else dtype
     shape = files.shapes_of(op, x.shape)[name]
-    entry = {"shape": list(shape), "dtype": "int64" if name == "indices" else dtype.name}
-    if pitch and name == "y" and hasattr(op, "y_type"):  # a norm's y lies like its x
+    entry: dict[str, Any] = {
+        "shape": list(shape),
+        "dtype": "int64" if name == "indices" else dtype.name,
+    }
+    if pitch and name == "y" and isinstance(op, NormOp):  # a norm's y lies like its x
         entry["pitch"] = pitch // x.itemsize * dtype.itemsize
     return entry
 
