@@ -37,7 +37,7 @@ def stored(case: Case, name: str, values: Array) -> Array:
     if name == "indices":
         return values.astype(np.int64)
     dtype = case.x.dtype
-    if name == "y" and hasattr(case.op, "y_type"):
+    if name == "y":
         dtype = case.op.y_type(dtype)
     elif name not in ("y", "dx", "folded_weight", "folded_bias"):
         dtype = case.precision.compute
