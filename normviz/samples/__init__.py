@@ -14,11 +14,6 @@ from normviz.geometry.storage import Array, Arrays
 
 FOLDER = Path(__file__).resolve().parent
 PHOTOS = ("cat", "coffee", "rocket")
-PHOTO_CREDITS = {
-    "cat": "Stefan van der Walt, CC0",
-    "coffee": "Rachel Michetti, CC0",
-    "rocket": "SpaceX, public domain",
-}
 
 
 class Sentence(NamedTuple):
