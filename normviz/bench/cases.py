@@ -73,23 +73,31 @@ CASES = (
     *_case("inception", AvgPool(3, 1, 1), (16, 288, 35, 35)),
     *_case("densenet", AvgPool(2), (16, 128, 56, 56)),
     *_case("resnet-global", AvgPool("global"), (64, 2048, 7, 7)),
+    BenchCase("layer_norm/segformer", LayerNorm(), (4, 16384, 64)),
+    BenchCase("rms_norm/gemma-2", RMSNorm(), (1, 2048, 2304)),
+    BenchCase("group_norm/diffusion-vae/nhwc", GroupNorm(32, layout="nhwc"), (1, 96, 96, 512)),
+    BenchCase("max_pool/alexnet/nchw", MaxPool(3, 2), (32, 192, 27, 27)),
+    BenchCase("max_pool/superpoint/nchw", MaxPool(9, 1, 4), (16, 1, 480, 640)),
+    BenchCase("avg_pool/inception-auxiliary/nchw", AvgPool(5, 3), (24, 768, 17, 17)),
 )
 
 # Layers of other models, to show how far the figures above carry over. Nothing was tuned on them,
 # and that must stay so: once one has guided a change, move it to CASES and choose another.
+# Their sources are the default configurations in transformers, the models in onnx's test data,
+# and CycleGAN's residual blocks at 256 × 256. Only the batches and Phi-3's length are our choice.
 HELD_OUT = (
-    BenchCase("layer_norm/whisper-tiny", LayerNorm(), (8, 1500, 384)),
-    BenchCase("layer_norm/segformer", LayerNorm(), (4, 16384, 64)),
-    BenchCase("layer_norm/gpt2-xl", LayerNorm(), (4, 1024, 1600)),
-    BenchCase("rms_norm/gemma-2", RMSNorm(), (1, 2048, 2304)),
-    BenchCase("instance_norm/nnunet/nchw", InstanceNorm(), (2, 64, 32, 40, 48)),
-    BenchCase("group_norm/diffusion-vae/nhwc", GroupNorm(32, layout="nhwc"), (1, 96, 96, 512)),
-    BenchCase("batch_norm/mobilenet-inference/nhwc", BatchNorm(layout="nhwc"), (32, 28, 28, 192)),
-    BenchCase("batch_norm/efficientnet/nchw", BatchNorm(training=True), (32, 672, 14, 14)),
-    BenchCase("max_pool/alexnet/nchw", MaxPool(3, 2), (32, 192, 27, 27)),
-    BenchCase("max_pool/superpoint/nchw", MaxPool(9, 1, 4), (16, 1, 480, 640)),
-    BenchCase("max_pool/googlenet/nhwc", MaxPool(3, 1, 1, layout="nhwc"), (48, 14, 14, 528)),
-    BenchCase("avg_pool/inception-auxiliary/nchw", AvgPool(5, 3), (24, 768, 17, 17)),
+    BenchCase("layer_norm/clip-text", LayerNorm(), (128, 77, 512)),
+    BenchCase("layer_norm/pvt-v2", LayerNorm(), (160, 196, 160)),
+    BenchCase("rms_norm/phi-3", RMSNorm(), (1, 2048, 3072)),
+    BenchCase("instance_norm/cyclegan/nchw", InstanceNorm(), (4, 256, 64, 64)),
+    BenchCase("group_norm/poolformer/nchw", GroupNorm(1), (64, 128, 28, 28)),
+    BenchCase("group_norm/bit/nhwc", GroupNorm(32, layout="nhwc"), (16, 28, 28, 512)),
+    BenchCase("batch_norm/shufflenet-inference/nchw", BatchNorm(), (48, 136, 28, 28)),
+    BenchCase("batch_norm/regnet/nhwc", BatchNorm(training=True, layout="nhwc"), (48, 14, 14, 512)),
+    BenchCase("max_pool/squeezenet/nchw", MaxPool(3, 2), (16, 128, 55, 55)),
+    BenchCase("max_pool/zfnet/nhwc", MaxPool(3, 2, layout="nhwc"), (4, 109, 109, 96)),
+    BenchCase("avg_pool/shufflenet/nchw", AvgPool(3, 2, 1), (64, 24, 56, 56)),
+    BenchCase("avg_pool/inception-v2/nhwc", AvgPool(3, 1, 1, layout="nhwc"), (48, 14, 14, 576)),
 )
 
 

@@ -38,7 +38,8 @@ def small_patches(monkeypatch):
 def test_the_cases_cover_every_op_and_layout():
     assert {case.op.name for case in CASES} == {n for n in OPS if "adaptive" not in n}
     assert len({case.name for case in CASES}) == len(CASES)
-    assert len(select(["nchw"])) == len(select(["nhwc"]))
+    in_nchw, in_nhwc = ({case.op.name for case in select([text])} for text in ("nchw", "nhwc"))
+    assert in_nchw == in_nhwc != set()
     assert set(studies.TOUR) <= {case.name for case in CASES}
 
 
