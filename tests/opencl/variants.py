@@ -8,8 +8,8 @@ import numpy as np
 from normviz import allocator
 from normviz.doctor import checking
 from normviz.geometry.arrays import FLOATS
+from normviz.geometry.placeholder import NeedsHost
 from normviz.opencl.job import Job
-from normviz.opencl.replay.placeholder import NeedsHost
 from normviz.opencl.replay.recipe import Recording
 from normviz.opencl.replay.stream import Stream
 from normviz.opencl.textbook_trace import Tracer

@@ -7,8 +7,8 @@ import numpy as np
 import pyopencl as cl
 
 from normviz.geometry.arrays import Array
+from normviz.geometry.placeholder import View
 from normviz.opencl.replay.pinned import never_free, pin
-from normviz.opencl.replay.placeholder import View
 from normviz.opencl.runtime import MEMORY
 
 ARENA_BYTES = 2**20

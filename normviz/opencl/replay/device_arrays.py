@@ -10,11 +10,11 @@ from pyopencl.array import Array as DeviceArray
 
 from normviz.errors import InputError
 from normviz.geometry.arrays import Arrays, DType, Shape, as_numpy
+from normviz.geometry.placeholder import View
 from normviz.geometry.record import Record
 from normviz.opencl import devices
 from normviz.opencl.recovery import explaining
 from normviz.opencl.replay import recipe as recipes
-from normviz.opencl.replay.placeholder import View
 from normviz.opencl.replay.recipe import OUT, Pass, Recipe
 from normviz.opencl.replay.stream import Stream
 from normviz.opencl.runtime import MEMORY, runtime_in

@@ -14,12 +14,12 @@ import pyopencl as cl
 
 from normviz.allocator import allocate
 from normviz.geometry.arrays import Array, Arrays
+from normviz.geometry.placeholder import Placeholder, View
 from normviz.opencl.recovery import explaining
 from normviz.opencl.replay import recipe as recipes
 from normviz.opencl.replay.bundles import Arena, Bundle
 from normviz.opencl.replay.copy_threads import copy_in_pieces
 from normviz.opencl.replay.pinned import Pinned
-from normviz.opencl.replay.placeholder import Placeholder, View
 from normviz.opencl.replay.recipe import Pass, Recipe
 from normviz.opencl.replay.stream import Stream
 from normviz.opencl.runtime import Runtime

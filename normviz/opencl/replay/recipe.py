@@ -10,11 +10,11 @@ import pyopencl as cl
 
 from normviz import allocator
 from normviz.geometry.arrays import FLOAT64, Array, DType, Shape
+from normviz.geometry.placeholder import NeedsHost, Placeholder, Slot, View
 from normviz.geometry.record import Record
 from normviz.geometry.rows import Rows
 from normviz.opencl.job import Job
 from normviz.opencl.recovery import run_within_group_limits
-from normviz.opencl.replay.placeholder import NeedsHost, Placeholder, Slot, View
 from normviz.opencl.runtime import MEMORY, Launch, Runtime, Target
 from normviz.opencl.tuned import convert
 from normviz.opencl.tuned.backend import OpenCLBackend
