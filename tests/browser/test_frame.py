@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.browser.conftest import SERVE
 
 
-def test_a_deep_link_opens_and_outlasts_a_refresh_and_a_restart(visit, start_server):
+def test_a_deep_link_opens_and_outlasts_a_refresh_and_a_restart(visit, start_server, tmp_path):
     app = visit(server := start_server()).open("pooling-windows", kernel=2, pool="mean")
     assert "could not be read (pool=mean)" in app.text()
     assert app.parameters == {"v": "1", "kernel": "2"}
@@ -26,8 +26,12 @@ def test_a_deep_link_opens_and_outlasts_a_refresh_and_a_restart(visit, start_ser
     assert app.parameters == {"v": "1", "pool": "average", "kernel": "2", "padding": "2"}
     assert app.board("reach").caption == caption and "could not be read" not in app.text()
 
+    np.save(x := tmp_path / "x.npy", np.ones((2, 6)))
+    other = visit(server).open("verify").upload("files", x)
     server.stop()
     app.act(lambda: start_server([sys.executable, "-c", SERVE.replace("0", str(server.port))]))
+    expect(other.page.get_by_text("Drop or paste the op's inputs")).to_be_visible(timeout=60_000)
+    expect(other.page.get_by_test_id("stFileChip")).to_have_count(0)  # the server has lost it
     assert app.choose("pool", "max").parameters == {"v": "1", "kernel": "2", "padding": "2"}
 
 
@@ -92,10 +96,8 @@ def test_the_playground_gathers_files_and_keeps_them_and_its_controls(app, tmp_p
 
     app.choose("input", "Random numbers").choose("input", "Your own file…")
     assert "Still using x.npy, ln_gamma.npy" in app.text()
-    torn = tmp_path / "torn" / "x.npy"
-    torn.parent.mkdir()
-    torn.write_bytes(b"torn")
-    assert "eps=0.1" not in app.upload("tensor", torn).text()
+    x.write_bytes(b"torn")
+    assert "eps=0.1" not in app.upload("tensor", x).text()
     np.save(x, np.ones((5, 6), np.float32).cumsum(1))
     assert "eps=0.1) on float32[5, 6]. weight is" in app.upload("tensor", x).text()
     with app.page.expect_download() as saved:

@@ -1,4 +1,4 @@
-// Four things that only the browser can do for every page.
+// Six things that only the browser can do for every page.
 if (!window.normvizIsDressed) {
   window.normvizIsDressed = true;
   const kept = () => new URLSearchParams(location.hash.slice(1));
@@ -84,6 +84,23 @@ if (!window.normvizIsDressed) {
   new MutationObserver(() => {
     for (const chart of document.getElementsByClassName("stPlotlyChart")) {
       if (!chart.querySelector(":scope > .save-figure")) addButtons(chart);
+    }
+  }).observe(document.body, { childList: true, subtree: true });
+
+  // 5. A file input is silent when it is given the path that it already holds, though the file
+  // may have been rewritten. Streamlit empties it only when its own button opens the chooser.
+  addEventListener("change", ({ target }) => {
+    if (target.type === "file") setTimeout(() => (target.value = ""));  // once Streamlit has the files
+  }, true);
+
+  // 6. A file replaces an earlier one of its name, even if its own upload then fails.
+  const fileName = (chip) => chip.querySelector('[data-testid="stFileChipName"]').title;
+  new MutationObserver(() => {
+    for (const uploader of document.getElementsByClassName("stFileUploader")) {
+      const chips = [...uploader.getElementsByClassName("stFileChip")];
+      const names = chips.map(fileName);
+      const replaced = chips.find((_, i) => i !== names.lastIndexOf(names[i]));
+      replaced?.querySelector("button").click();  // which is a mutation, and so finds the next
     }
   }).observe(document.body, { childList: true, subtree: true });
 }

@@ -1,5 +1,6 @@
 """A visitor's files, kept for their session. An uploader forgets them once it leaves the page."""
 
+import secrets
 from typing import Any
 
 import streamlit as st
@@ -12,7 +13,12 @@ from normviz.ui.kit.escaping import plain
 def upload(label: str, key: str, **options: Any) -> Any:
     """`st.file_uploader`, within the host's limit on size."""
     most = policy.current.upload_megabytes
-    return st.file_uploader(label, key=f"upload-{key}", max_upload_size=most, **options)
+    # A tab outlasts its session when the server restarts. Under the old key, its uploader would
+    # go on listing files that the server no longer has.
+    session = st.session_state.setdefault("upload-session", secrets.token_hex(4))
+    return st.container(key=f"upload-{key}").file_uploader(
+        label, key=f"files-{key}-{session}", max_upload_size=most, **options
+    )
 
 
 def own_files(
