@@ -1,6 +1,5 @@
 """What the Playground gives back: its inputs, its results, and the code that makes them."""
 
-import re
 from functools import partial
 
 import streamlit as st
@@ -11,7 +10,7 @@ from normviz.ui.kit.downloads import Downloads, npz, offer
 from normviz.ui.kit.references import pytorch_call
 from normviz.ui.kit.running import Both
 from normviz.ui.tools import playground_inputs
-from normviz.ui.tools.verify_commands import command
+from normviz.ui.tools.verify_commands import command, program_opening
 
 INPUTS = "inputs.npz"
 
@@ -34,10 +33,8 @@ def command_line(op: Op) -> str:
 
 
 def program(op: Op, inputs: Arrays, padded: bool) -> str:
-    lines = ["from math import inf", ""] if re.search(r"\binf\b", repr(op)) else []
-    lines += ["import numpy as np"] if padded else []
-    lines += ["import normviz", "from normviz import files", ""]
-    lines += [f"op = normviz.{op!r}", f"inputs = files.read({INPUTS!r})"]
+    lines = program_opening(op, "import numpy as np") if padded else program_opening(op)
+    lines += [f"inputs = files.read({INPUTS!r})"]
     if padded:
         spare = playground_inputs.SPARE
         widths = [(0, 0)] * (inputs["x"].ndim - 1) + [(0, spare)]

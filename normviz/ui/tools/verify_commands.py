@@ -28,6 +28,13 @@ def command(verb: str, op: Op, arguments: Sequence[str]) -> str:
     return shlex.join(["normviz", verb, op.name, *arguments, *settings])
 
 
+def program_opening(op: Op, *imports: str) -> list[str]:
+    """The lines of a program up to the one that makes `op`, whose repr may spell `inf` bare."""
+    lines = ["from math import inf", ""] if re.search(r"\binf\b", repr(op)) else []
+    lines += [*imports, "import normviz", "from normviz import files"]
+    return [*lines, "", f"op = normviz.{op!r}"]
+
+
 def hints_in_effect(op: Op, roles: dict[str, Item], hints: HintTexts, arrays: Arrays) -> HintTexts:
     """Controls outlast the files that they were set for. The command refuses such leftovers."""
     kinds = {format_of(item.file.name) for item in roles.values()}
@@ -58,9 +65,7 @@ def verify_command(
 
 
 def verify_program(op: Op, roles: dict[str, Item], hints: HintTexts, allow: Sequence[str]) -> str:
-    lines = ["from math import inf", ""] if re.search(r"\binf\b", repr(op)) else []
-    lines += ["import normviz", "from normviz import files", "", f"op = normviz.{op!r}"]
-    lines += ["entries = ["]
+    lines = [*program_opening(op), "entries = ["]
     for role, item in roles.items():
         key = f", key={item.key!r}" if item.key not in (None, role) else ""
         lines += [f"    files.Entry({item.file.name!r}, role={role!r}{key}),"]
