@@ -18,7 +18,7 @@ from normviz.ui.kit.downloads import npz, offer
 from normviz.ui.kit.running import admit_windows
 from normviz.ui.tools import verify_commands, verify_files, verify_probes, verify_report
 from normviz.ui.tools import verify_settings as settings
-from normviz.ui.tools.verify_files import PASTED, UNUSED, Dropped, Item
+from normviz.ui.tools.verify_files import PASTED, UNUSED, Dropped, Item, is_report
 from normviz.ui.tools.verify_results import (
     report_downloads,
     show_beside_ours,
@@ -44,9 +44,7 @@ PASTE_EXAMPLE = "x = tensor([[ 0.3367,  0.1288,  0.2345]])\ny = [[1.2, -1.2, 0.0
 @page.step()
 def check() -> None:
     dropped, notes = take_files()
-    link = url_state.visit().link
-    if link and link.keys() - {"example"}:  # the first links named no source
-        link.setdefault("source", "files")
+    complete_released_link(url_state.visit().link)
     source = ui.choice("Start from", "source", SOURCES, look="buttons")
     controls, results = ui.controls_and_figure()
     try:
@@ -64,6 +62,14 @@ def check() -> None:
         results.warning(ui.plain(f"{error}{where}"), icon=":material/block:")
     finally:
         settings.keep_hidden_controls()
+
+
+def complete_released_link(link: dict[str, str]) -> None:
+    """Links of release 0.1 name no source, and leave out the op if it is layer norm."""
+    keys = [key for key in link if key != "example" and not url_state.TRACKING.fullmatch(key)]
+    if keys and "source" not in link:
+        link["source"] = "files"
+        link.setdefault("op", "layer_norm")
 
 
 def take_files() -> tuple[list[Dropped], list[str]]:
@@ -128,7 +134,11 @@ def check_files(
             return
         hints = settings.pick_hints(any(format_of(file.name) is RAW for file in dropped))
         if not dropped:
+            show_notes(notes)
             st.info("Drop or paste the op's inputs and your kernel's outputs above.")
+            return
+        if chosen is None:
+            st.info("There is no verdict until you choose the op that your kernel computes.")
             return
         items = verify_files.list_items(dropped)
         roles = verify_files.pick_roles(chosen.op(), items, saved, save)
@@ -211,12 +221,6 @@ def check_zip(file: Dropped, allow: tuple[str, ...], notes: list[str]) -> None:
         offer({"Report": ("report.html", as_html), "JSON": ("report.json", as_json)})
         st.caption("The same, outside the browser, on the unpacked folder:")
         st.code(command, "sh")
-
-
-def is_report(file: Dropped) -> bool:
-    """Other JSON holds tensors. Every report has these two fields."""
-    named = file.name.lower().endswith(".json")
-    return named and b'"format"' in file.content and b'"ok"' in file.content
 
 
 def show_saved(file: Dropped, notes: list[str]) -> None:

@@ -59,6 +59,16 @@ def guess_roles(op: Op, names: Sequence[str], taken: Collection[str] = ()) -> li
     return roles
 
 
+def suggests_a_role(name: str) -> bool:
+    """Is `name` that of an array of some norm or pool? "kernel" more often names source code."""
+    patterns = (p for role, p in PATTERNS.items() if not role.startswith(("conv_", "folded_")))
+    return any(re.search(pattern, _words(name)) for pattern in patterns)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
 def _guess(name: str, known: Sequence[str], numbered: bool) -> str | None:
     if name in known:
         return name
@@ -66,7 +76,7 @@ def _guess(name: str, known: Sequence[str], numbered: bool) -> str | None:
         order = ONNX_INPUTS if found[1] == "in" else ONNX_OUTPUTS
         role = order[int(found[2])] if int(found[2]) < len(order) else None
         return role if role in known else None
-    words = " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    words = _words(name)
     if re.search(REFERENCE, words):
         return None
     for role, pattern in PATTERNS.items():

@@ -70,6 +70,8 @@ def test_roles_can_be_corrected_and_outlast_a_reload(app, drop):
     arrays["metal_out.npy"] = output(LayerNorm(eps=1e-3), weight=X[0])
     app.open("verify")
     drop(arrays)
+    assert "until you choose the op" in app.text() and "atch:" not in app.text()
+    app.choose("op", "Layer norm")
     assert "bias=__beta__.npy" in app.text()
     give_role(app, "__beta__.npy", "weight")
     assert "0.001 (the default in Keras 3)" in app.text()
@@ -80,11 +82,11 @@ def test_roles_can_be_corrected_and_outlast_a_reload(app, drop):
 
 
 def test_no_verdict_is_stale_or_hides_a_file(app, drop):
-    app.open("verify")
+    app.open("verify", op="layer_norm")
     drop({"x.npy": X, "out.csv": output(LayerNorm())})
     assert "Match:" in app.text()
     drop({"out.csv": 2 * output(LayerNorm())})
-    assert "Mismatch:" in app.text() and "out.csv was dropped again" in app.text()
+    assert "Mismatch:" in app.text()
     drop({"expected_output.npy": output(LayerNorm())})
     assert "atch:" not in app.text() and "each array has a role: expected_output" in app.text()
     app.act(app.page.get_by_role("button", name="Leave out").click)
@@ -92,6 +94,40 @@ def test_no_verdict_is_stale_or_hides_a_file(app, drop):
     assert "Mismatch:" in app.text() and left_out in app.text()
     saved = download(app, "Report").read_text("utf-8")
     assert left_out in saved and "normviz verify layer_norm x=x.npy y=out.csv" in saved
+
+
+def pick(app, path):
+    with app.page.expect_file_chooser() as chooser:
+        app.page.get_by_role("button", name="Add files").click()
+    app.act(lambda: chooser.value.set_files(path))
+
+
+def drag(app, path):
+    box = app.page.get_by_test_id("stFileUploaderDropzone").bounding_box()
+    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    event = {"x": box["x"] + box["width"] - 20, "y": box["y"] + 20, "data": data}
+    chromium = app.context.new_cdp_session(app.page)
+    for kind in ("dragEnter", "dragOver"):
+        chromium.send("Input.dispatchDragEvent", event | {"type": kind})
+    app.act(lambda: chromium.send("Input.dispatchDragEvent", event | {"type": "drop"}))
+
+
+def listed(app):
+    return app.page.get_by_test_id("stFileChipName").all_inner_texts()
+
+
+def test_a_rewritten_file_replaces_the_old_one_for_good_however_it_is_given(app, drop, tmp_path):
+    y = tmp_path / "y.npy"
+    app.open("verify", op="layer_norm")
+    drop({"x.npy": X})
+    drop({"y.npy": output(LayerNorm())})
+    for give in (lambda app, path: app.upload("files", path), pick, drag):
+        for factor, verdict in ((2, "Mismatch:"), (1, "Match:")):
+            np.save(y, factor * output(LayerNorm()))
+            give(app, y)
+            assert verdict in app.text() and listed(app) == ["x.npy", "y.npy"]
+    remove(app, "y.npy")
+    assert "atch:" not in app.text() and listed(app) == ["x.npy"]
 
 
 def test_settings_outlast_files_errors_and_other_views(app, drop):
@@ -125,7 +161,7 @@ def test_the_command_and_the_python_do_what_the_page_did(app, drop, capsys):
 
 
 def test_pasted_tensors(app):
-    app.open("verify")
+    app.open("verify", op="layer_norm")
     app.page.get_by_text("Or paste tensors").click()
     box = app.page.locator(".st-key-pasted textarea")
     box.fill(f"x = {X!r}\noutput: {output(LayerNorm(eps=1e-3))}")
@@ -134,7 +170,7 @@ def test_pasted_tensors(app):
 
 
 def test_probes_leave_as_a_zip_and_come_back(app, tmp_path):
-    app.open("verify", source="probes", probe_shape="4,20", without_bias="True")
+    app.open("verify", source="probes", op="layer_norm", probe_shape="4,20", without_bias="True")
     app.act(app.page.get_by_role("button", name="Write the probes").click)
     zipfile.ZipFile(download(app, "probes.zip")).extractall(tmp_path)
     back = tmp_path / "back.zip"
@@ -150,7 +186,7 @@ def test_probes_leave_as_a_zip_and_come_back(app, tmp_path):
 
 def test_rstd_by_name_and_an_allowed_mistake(app, drop):
     rstd = 1 / np.sqrt(X.var(1) + np.float32(1e-3))
-    app.open("verify")
+    app.open("verify", op="layer_norm")
     drop({"x.npy": X, "y.npy": output(LayerNorm(eps=1e-3)), "inv_std.npy": rstd})
     assert "Mismatch:" in app.text() and "rstd=inv_std.npy" in app.text()
     app.page.locator(".st-key-allow").get_by_role("combobox").click()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from pathlib import PurePath
@@ -23,10 +24,15 @@ from normviz.ui.kit.cache import remembered
 from normviz.ui.kit.escaping import plain
 from normviz.ui.tools.verify_settings import kept
 from normviz.verification.case import array_names
-from normviz.verification.file_roles import guess_roles
+from normviz.verification.file_roles import guess_roles, suggests_a_role
 
 UNUSED, MOST_ARRAYS = "not used", 40
 PASTED = "pasted.txt"
+DOCUMENTS = ".md .rst .pdf .doc .docx .html .svg .log .ipynb .yaml .yml .toml .ini .cmake"
+PROGRAMS = ".py .pyc .sh .cl .cu .cuh .cc .cpp .hpp .metal .wgsl .glsl .rs .js .o .so .dll .exe"
+OTHER_SUFFIXES = f"{DOCUMENTS} {PROGRAMS}".split()
+WORD = re.compile(r'[^\s,;"]+')
+NUMBER = re.compile(r"[-+−]?(\.?\d|nan$|inf$)", re.IGNORECASE)
 
 
 class Dropped(NamedTuple):
@@ -47,14 +53,43 @@ class Item(NamedTuple):
 
 
 def gather(uploaded: Sequence[UploadedFile], pasted: str) -> tuple[list[Dropped], list[str]]:
-    """The files to use, and a sentence on each that a later one of its name has replaced."""
+    """The files to use, and a sentence on any others."""
     every = [Dropped(file.name, file.file_id, file.getvalue()) for file in uploaded]
     if content := pasted.strip().encode(errors="replace"):
         every.append(Dropped(PASTED, hashlib.sha256(content).hexdigest(), content))
+    # The browser removes a file that another replaces, but a pasted text may share a name too.
     latest = {file.name: file for file in every}
     replaced = dict.fromkeys(file.name for file in every if file is not latest[file.name])
-    notes = [f"{name} was dropped again, and the latest one is used." for name in replaced]
-    return list(latest.values()), notes
+    notes = [f"{name} was given twice, and the latest is used." for name in replaced]
+    if others := [name for name, file in latest.items() if _holds_no_tensor(file)]:
+        notes.append(f"Left out, as holding no tensor: {', '.join(others)}.")
+    return [file for name, file in latest.items() if name not in others], notes
+
+
+def _holds_no_tensor(file: Dropped) -> bool:
+    """Notes, source code and the like. In doubt it is a tensor, whose reader says what is wrong."""
+    path, opening = PurePath(file.name), file.content[:OPENING_CHARS]
+    if path.suffix.lower() in OTHER_SUFFIXES or file.name.startswith("."):
+        return True
+    if format_of(file.name) not in (TEXT, None) or suggests_a_role(path.stem):
+        return False
+    if file.name == PASTED or is_report(file) or b"\0" in opening:
+        return False
+    text = opening.decode(errors="replace")
+    return "\ufffd" not in text[:-1] and not is_printed(text) and not _may_be_a_table(text)
+
+
+def _may_be_a_table(text: str) -> bool:
+    """A line that is mostly numbers, or nothing but a label and a number on every line."""
+    lines = filter(None, map(WORD.findall, text.splitlines()))
+    shares = [sum(bool(NUMBER.match(word)) for word in words) / len(words) for words in lines]
+    return max(shares, default=0) > 1 / 2 or min(shares[1:], default=0) == 1 / 2
+
+
+def is_report(file: Dropped) -> bool:
+    """Other JSON holds tensors. Every report has these two fields."""
+    named = file.name.lower().endswith(".json")
+    return named and b'"format"' in file.content and b'"ok"' in file.content
 
 
 def list_items(dropped: list[Dropped]) -> list[Item]:

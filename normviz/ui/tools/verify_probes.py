@@ -42,8 +42,11 @@ Probes are small inputs that together expose every known mistake of an op.
 3. Zip the folder again, and drop it above."""
 
 
-def offer_probes(settings: OpSettings) -> None:
+def offer_probes(settings: OpSettings | None) -> None:
     st.markdown(STEPS)
+    if settings is None:
+        st.info("Choose the op first.")
+        return
     with row():
         dtype = choice("Type", "probe_dtype", list(FLOATS), look="menu")
         hint = "If the kernel takes only one: 2,3,8,8"

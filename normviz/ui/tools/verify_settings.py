@@ -25,6 +25,7 @@ from normviz.verification import MISTAKES
 HINTS_TITLE = "What the files cannot say"
 AS_PRESET = "preset"  # in place of a value, which may follow from the type of x
 UNSTATED: dict[Any, str] = {None: "Not stated"}
+UNCHOSEN: dict[Any, str] = {None: "Not chosen"}
 
 
 class OpSettings(NamedTuple):
@@ -39,9 +40,13 @@ class OpSettings(NamedTuple):
         return replace(PRESETS[self.preset].apply(op, dtype), **self.values) if self.preset else op
 
 
-def pick_op() -> OpSettings:
+def pick_op() -> OpSettings | None:
+    """None until an op is chosen: a default would condemn the files of every other op."""
     titles = {name: kind.title for name, kind in OPS.items()}
-    kind = OPS[choice("Op", "op", titles, "layer_norm", look="menu")]
+    name = choice("Op", "op", UNCHOSEN | titles, look="menu")
+    if name is None:
+        return None
+    kind = OPS[name]
     presets: dict[Any, str] = {None: "Our defaults"}
     presets |= {key: preset.title for key, preset in PRESETS.items() if preset.fits(kind)}
     hint = "The library whose parameters the kernel should match."
