@@ -1,6 +1,5 @@
 """The `normviz` command. Exit status: 0 done or matching, 1 mismatch, 2 could not run or check."""
 
-import io
 import os
 import sys
 from importlib import import_module
@@ -10,7 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from normviz import __version__
-from normviz.cli.terminal import echo
+from normviz.cli.terminal import echo, write_any_text
 from normviz.errors import DeviceError, InputError
 
 # Each is `command` in the module of its name, imported only when called, so that help is instant.
@@ -43,10 +42,7 @@ class Commands(click.Group):
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Every failure ends as one message. None may exit with 1, which means a mismatch."""
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):  # Windows' own encoding for files lacks σ
-                encoding = stream.encoding if stream.isatty() else "utf-8"
-                stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        write_any_text()
         os.environ.pop("NUMBA_DISABLE_JIT", None)  # set to debug other programs; ours must compile
         kwargs["standalone_mode"] = False
         try:

@@ -1,5 +1,6 @@
 """Printing text that may hold names from users' files, and showing that work is under way."""
 
+import io
 import re
 import sys
 import threading
@@ -12,6 +13,14 @@ import click
 # Control characters, which drive a terminal, and the marks that reorder the text around them.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 QUIET_SECONDS = 1.0  # work that ends sooner shows no progress
+
+
+def write_any_text() -> None:
+    """Windows' own encoding for files lacks σ, so output that is not to a terminal is UTF-8."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def plain(text: str) -> str:

@@ -1,6 +1,8 @@
 """`normviz workshop`: the one way to listen beyond this computer."""
 
 import asyncio
+import multiprocessing
+import signal
 import sys
 import threading
 from contextlib import suppress
@@ -11,7 +13,7 @@ import segno
 from starlette.middleware import Middleware
 
 from normviz.cli.doctor import compile_and_check
-from normviz.cli.terminal import echo
+from normviz.cli.terminal import echo, write_any_text
 from normviz.errors import DeviceError, InputError
 from normviz.figures import count
 from normviz.opencl import devices
@@ -138,14 +140,25 @@ def _most_connections() -> int:
 
 
 def _check() -> None:
+    """In a process of its own, since the compilers never give back the gigabyte that it takes."""
+    child = multiprocessing.get_context("spawn").Process(target=_check_kernels, daemon=True)
+    child.start()
+    child.join()
+    if child.exitcode:
+        cause = "a kernel failed" if child.exitcode == 1 else "the checks crashed"
+        echo(f"No workshop was started, since {cause}. --skip-checks starts one anyway.")
+        raise SystemExit(1)
+
+
+def _check_kernels() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches both, and the parent ends this
+    write_any_text()
     try:
         device = devices.choose()
     except DeviceError as error:
         device = None
         echo(f"The class will see only numba. {error}")
-    if compile_and_check(device):
-        echo("No workshop was started, since a kernel failed. --skip-checks starts one anyway.")
-        raise SystemExit(1)
+    sys.exit(1 if compile_and_check(device) else 0)
 
 
 def _rehearse(own_url: str, seat: str) -> None:

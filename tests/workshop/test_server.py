@@ -1,12 +1,14 @@
 """A workshop on loopback, visited by real sessions with no browser."""
 
 import asyncio
+import os
 import re
 import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from functools import partial
 
 import pytest
 import requests
@@ -252,13 +254,30 @@ def test_uploads_are_private_and_bounded(server):
     wait_for(two_learners())
 
 
-@pytest.mark.parametrize(("failures", "status", "order"), [([], 0, "cs"), (["a kernel"], 1, "c")])
-def test_it_serves_only_after_the_checks_pass(monkeypatch, tmp_path, failures, status, order):
-    calls = []
+@pytest.mark.parametrize(
+    ("checks", "refusal"),
+    [
+        (partial(sys.exit, 0), ""),
+        (partial(sys.exit, 1), "a kernel failed"),
+        (os.abort, "the checks crashed"),
+    ],
+)
+def test_it_serves_only_after_the_checks_pass(monkeypatch, tmp_path, checks, refusal):
+    served = []
     monkeypatch.setenv("NORMVIZ_DATA_DIR", str(tmp_path))
     monkeypatch.setattr(policy, "current", policy.current)  # the command sets these two
     monkeypatch.setattr(cache, "_store", cache._store)
-    monkeypatch.setattr(command, "compile_and_check", lambda device: calls.append("c") or failures)
-    monkeypatch.setattr(command.start, "serve", lambda *a, **k: calls.append("s"))
+    monkeypatch.setattr(command, "_check_kernels", checks)
+    monkeypatch.setattr(command.start, "serve", lambda *a, **k: served.append(True))
     result = CliRunner().invoke(cli.main, ["workshop", "--address", "127.0.0.1"])
-    assert (result.exit_code, "".join(calls)) == (status, order)
+    assert (result.exit_code, served) == ((1, []) if refusal else (0, [True]))
+    assert refusal in result.output
+
+
+@pytest.mark.parametrize(("failures", "status"), [([], 0), (["a kernel"], 1)])
+def test_the_checks_fail_if_a_kernel_does(monkeypatch, failures, status):
+    monkeypatch.setattr(command.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(command, "compile_and_check", lambda device: failures)
+    with pytest.raises(SystemExit) as end:
+        command._check_kernels()
+    assert end.value.code == status
