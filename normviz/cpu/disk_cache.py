@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -44,9 +44,9 @@ def keep_on_disk(dispatcher: Dispatcher, label: str = "") -> Dispatcher:
         dispatcher: what `njit` returned, before it has compiled anything.
         label: tells apart builds of one function that differ in more than their argument types.
     """
-    if function := getattr(dispatcher, "py_func", None):  # NUMBA_DISABLE_JIT leaves none
-        name = f"{function.__module__}.{function.__name__}"
-        replace_cache_files(dispatcher, lambda folder: FunctionFiles(Path(folder), name, label))
+    function = cast(Any, dispatcher).py_func
+    name = f"{function.__module__}.{function.__name__}"
+    replace_cache_files(dispatcher, lambda folder: FunctionFiles(Path(folder), name, label))
     return dispatcher
 
 

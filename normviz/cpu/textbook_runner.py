@@ -14,9 +14,12 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
+from numba.extending import is_jitted
 
 from normviz.cpu.device import cpu_name
 from normviz.cpu.disk_cache import keep_on_disk
+from normviz.cpu.tuned.simd.jit import POLICY
+from normviz.cpu.tuned.simd.numba_internals import HelperCompiler, TextbookCompiler
 from normviz.cpu.tuned.simd.threads import threads_if_free
 from normviz.geometry.arrays import Array
 from normviz.geometry.record import Record, Share, Source
@@ -27,6 +30,10 @@ from normviz.textbook.script import script_of
 # Compiling prange for threads takes a second or two more, and fewer steps than these take about
 # 10 ms on one thread. Below this, prange is compiled as a plain range.
 FEWEST_PARALLEL_STEPS = 2**23
+# A page waits while a kernel compiles. So LLVM optimises it once, with the functions that it calls,
+# which get no machine code of their own. That takes 40% less time and half the memory.
+SERIAL = POLICY | {"pipeline_class": TextbookCompiler}
+CALLED = POLICY | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
 
 # Added after a traced program. Numba looks names up as it compiles, so its kernels call this.
 TRACING = """
@@ -78,7 +85,7 @@ class NumbaRunner(Runner):
         names = inspect.signature(kernel).parameters
         arguments = [kernel_scalar(launch.arguments[name], program.real) for name in names]
         started = perf_counter()
-        new = not getattr(kernel, "signatures", True)  # NUMBA_DISABLE_JIT leaves a plain function
+        new = not kernel.signatures
         if new:
             kernel.compile(tuple(map(numba.typeof, arguments)))
         compiled = perf_counter()
@@ -91,18 +98,25 @@ class NumbaRunner(Runner):
 @cache
 def _kernel(text: str, path: str, name: str, parallel: bool) -> Any:
     """The function `name` of a program. `path` is its own file, beside which it is cached."""
+    function = inspect.unwrap(getattr(_module(text, path), name))
+    # As in numpy and OpenCL, 1 / 0 is infinite and raises nothing.
+    options = {"parallel": True, "error_model": "numpy"} if parallel else SERIAL
+    jit = numba.njit(nogil=True, **options)
+    return keep_on_disk(jit(function), "parallel" if parallel else "serial")
+
+
+def _module(text: str, path: str) -> ModuleType:
     # Numba names machine code after its module, so no two programs may share that name.
     module = ModuleType(f"textbook_{hashlib.sha256(text.encode()).hexdigest()[:16]}")
     with _loading:
         if module.__name__ not in sys.modules:
-            signature = types.void(types.voidptr)
-            vars(module)["report_slots"] = types.ExternalFunction("normviz_report_slots", signature)
-            exec(compile(text, path, "exec"), vars(module))  # our own files, joined
+            names, signature = vars(module), types.void(types.voidptr)
+            names["report_slots"] = types.ExternalFunction("normviz_report_slots", signature)
+            exec(compile(text, path, "exec"), names)  # our own files, joined
+            jitted = {name: value for name, value in names.items() if is_jitted(value)}
+            names |= {name: numba.njit(**CALLED)(value.py_func) for name, value in jitted.items()}
             sys.modules[module.__name__] = module
-    function = inspect.unwrap(getattr(sys.modules[module.__name__], name))
-    # As in numpy and OpenCL, 1 / 0 is infinite and raises nothing.
-    jit = numba.njit(parallel=parallel, nogil=True, error_model="numpy")
-    return keep_on_disk(jit(function), "parallel" if parallel else "serial")
+    return sys.modules[module.__name__]
 
 
 class _SlotListener:

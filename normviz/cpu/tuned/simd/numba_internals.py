@@ -49,13 +49,18 @@ def thread_count() -> int:
 class _LoopLibrary(JITCodeLibrary):
     """LLVM optimises it once. numba's own makes three passes, to prune reference counts."""
 
+    vectorize = False  # the tuned loops name their own vectors, so LLVM need not look for any
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        # The loops name their own vectors, so LLVM need not look for any.
-        passes, builder = self._codegen._module_pass_manager(loop_vectorize=False)
+        passes, builder = self._codegen._module_pass_manager(loop_vectorize=self.vectorize)
         passes.run(self._final_module, builder)
+
+
+class _TextbookLibrary(_LoopLibrary):
+    vectorize = True
 
 
 class _HelperLibrary(_LoopLibrary):
@@ -86,6 +91,10 @@ class LoopCompiler(Compiler):
         self.state.library = self.library(self.state.targetctx.codegen(), func.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(func)
+
+
+class TextbookCompiler(LoopCompiler):
+    library = _TextbookLibrary
 
 
 class HelperCompiler(LoopCompiler):
