@@ -97,6 +97,7 @@ def test_times_name_the_device_and_its_kind(draw, opencl):
         {"view": "stages", "set": "3"},
         {"v": "99", "op": "max_pool"},
         {"colour": "red"},
+        {"op": "group_norm", "gradient": "uncentred"},
     ],
     ids=str,
 )

@@ -77,9 +77,9 @@ def _edit_field(op: Op, f: Field[Any], shape: Shape) -> Op:
     if kind is FLAG:
         return replace(op, **{f.name: toggle(label, f.name, now, help=doc)})
     if kind.choices:
-        return replace(
-            op, **{f.name: choice(label, f.name, kind.choices, now, look="menu", help=doc)}
-        )
+        # Only a norm along axes has an uncentred backward kernel.
+        choices = [c for c in kind.choices if c != "uncentred" or hasattr(op, "axis")]
+        return replace(op, **{f.name: choice(label, f.name, choices, now, look="menu", help=doc)})
     offers = list(filter(fits, SUGGESTED.get(f.name, "").split()))
     hint = f"{doc}. Choose, or type {kind.fits}."
     return entry(label, f.name, to_text(now), changed, suggestions=offers, help=hint)
