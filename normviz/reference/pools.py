@@ -187,15 +187,33 @@ def max_indices(x: Array, box: Box) -> Array:
     space = x.shape[-len(box) :]
     none = prod(space)
     numbers = np.arange(none, dtype=np.min_scalar_type(-none - 1)).reshape(space)
-    # numpy orders complex numbers by their real parts, and then by their imaginary parts.
-    keys = np.empty(x.shape, np.complex128)
-    keys.real, keys.imag = x, -numbers
-    winner = -pool(keys, box, np.maximum, complex(-np.inf, -none)).imag
+    with np.errstate(over="ignore"):
+        narrow = x.astype(np.float32)
+    if none < 2**32 and ((narrow == x) | np.isnan(x)).all():
+        winner = _first_maximum_in_float32(narrow, numbers, box)
+    else:
+        winner = _first_maximum(x, numbers, box)
     winner = np.where(winner == none, -1, winner)
     if (nan := np.isnan(x)).any():
         last_nan = pool(np.where(nan, numbers, -1), box, np.maximum, -1)
         winner = np.where(last_nan >= 0, last_nan, winner)
     return winner.astype(np.int64)
+
+
+def _first_maximum(x: Array, numbers: Array, box: Box) -> Array:
+    """numpy orders complex numbers by their real parts, and then by their imaginary parts."""
+    keys = np.empty(x.shape, np.complex128)
+    keys.real, keys.imag = x, -numbers
+    return -pool(keys, box, np.maximum, complex(-np.inf, -numbers.size)).imag
+
+
+def _first_maximum_in_float32(x: Array, numbers: Array, box: Box) -> Array:
+    """The same, but faster: the value is the upper half of an int64, and the number the lower."""
+    bits = (x + np.float32(0)).view(np.int32)  # adding 0 turns −0 into 0, which it equals
+    ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # a negative float's bits grow as it falls
+    keys = (ordered.astype(np.int64) << 32) + (numbers.size - numbers)
+    winner: Array = numbers.size - (pool(keys, box, np.maximum, -(2**63)) & 0xFFFFFFFF)
+    return winner
 
 
 def over_tensor(indices: Array, plane_size: int) -> Array:

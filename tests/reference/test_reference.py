@@ -89,3 +89,12 @@ def test_long_windows_that_overlap_match_their_elements_one_by_one(kernel, strid
         dx[..., read] += dy[..., o, None] / read.size
     op = AvgPool(**window, count_include_pad=False)
     np.testing.assert_allclose(op.backward(x=x, dy=dy, backend="reference")["dx"], dx, atol=1e-12)
+
+
+@pytest.mark.parametrize("beyond_float32", [[], [1e300, 1 + 1e-12]], ids=["float32", "float64"])
+def test_the_first_maximum_wins_among_zeros_infinities_and_negatives(beyond_float32):
+    values = [-np.inf, -np.inf, -3.0, -2.0, -(2.0**-149), -0.0, 0.0, 1.0, np.inf, *beyond_float32]
+    x = np.random.default_rng(0).choice(values, (1, 1, 2000))
+    indices = MaxPool(3, 1, return_indices=True).forward(x, backend="reference")["indices"]
+    first = sliding_window_view(x, 3, -1).argmax(-1) + np.arange(1998)
+    np.testing.assert_array_equal(indices, first)

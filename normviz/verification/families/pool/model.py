@@ -247,6 +247,10 @@ class MaxPoolModel(PoolModel):
             x = np.where(nan, -np.inf, x)
             if port.nan == "either":
                 unknown = pools.pool(nan, box, np.logical_or, False)
+        has_floor = port.start is not None or port.zeros
+        if name == "dx" and not has_floor and port.tie not in ("all", "shared"):
+            winners = self._known_winners(port, x, box)  # the maxima themselves are not needed
+            return Replay(pools.scatter(x.shape[1:], winners, dy))
         y = pools.max_pool(x, box)
         if port.nan:
             unknown = unknown | (np.isinf(y) if port.garbage else np.isneginf(y))
@@ -256,7 +260,7 @@ class MaxPoolModel(PoolModel):
         if name == "dx" and port.tie in ("all", "shared"):
             return Replay(self._to_every_tie(port, x, y, dy, box))
         winners = self._known_winners(port, x, box)
-        if (port.start is not None or port.zeros) and (y <= floor).any():
+        if has_floor and (y <= floor).any():
             first = pools.max_indices(np.zeros_like(x[:1]), box)
             winners = np.where(y <= floor, first if port.start_element else -1, winners)
         if name == "dx":
