@@ -152,6 +152,19 @@ def a_channel_block_broadcasts_its_first_lane(x, **tables):
     return right(BatchNorm(), x=x, **{n: t[np.arange(12) // 4 * 4] for n, t in tables.items()})
 
 
+@slip(BatchNorm(), IMAGES | running(12), "misplaced", "weight and bias of channel i // 10 % 12")
+def the_channel_is_found_from_the_height_alone(x, **tables):
+    c = np.arange(x.size) // 10 % 12
+    each = {name: table[c] for name, table in tables.items()}
+    return right(BatchNorm(), x=x.reshape(1, -1, 1), **each).reshape(x.shape)
+
+
+@slip(InstanceNorm(), IMAGES, "misplaced", "takes the weight and bias of channel i % 12")
+def the_weight_is_indexed_as_if_channels_came_last(x, weight, bias):
+    c = np.arange(x.size).reshape(x.shape) % 12
+    return right(InstanceNorm(), x=x) * weight[c] + bias[c]
+
+
 @slip(LayerNorm(), ROWS, "affine misplaced", "the weight is off")
 def half_weights_are_read_as_float(x, weight, bias):
     memory = np.append(weight.astype(np.float16), np.zeros(320, np.float16))

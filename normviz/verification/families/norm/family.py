@@ -26,6 +26,7 @@ from normviz.verification.families.base import (
     numbered_axes,
 )
 from normviz.verification.families.norm import (
+    channel_runs,
     gradient_findings,
     residual,
     rounding_orders,
@@ -91,6 +92,7 @@ class NormFamily(Family[AnyNorm]):
             yield from gradient_findings.wrong_dx(m, self.op, self.set_name)
         elif m.name == "y" and m.check.shape_ok:
             yield from y_findings.activated(m)
+            yield from channel_runs.other_run(m, self.op)
             yield from y_findings.smaller_sets(m, self.op, self.set_name)
         elif m.name not in TENSORS:
             yield from statistics_findings.saved_statistic(m, self.op, self.set_name)
