@@ -148,7 +148,7 @@ def check_files(
             )
             if getattr(chosen.op(), "training", True) is False:
                 st.caption("The batch's statistics and the new running ones need `training`.")
-            leave_out = saved | dict.fromkeys(unplaced, UNUSED)
+            leave_out = saved | dict.fromkeys(unplaced, verify_files.SET_ASIDE)
             st.button("Leave out those with no role", on_click=save, args=(leave_out,))
         elif chosen.missing:
             st.info(f"There is no verdict until {' and '.join(chosen.missing)} has been chosen.")

@@ -55,7 +55,8 @@ def guess_roles(op: Op, names: Sequence[str], taken: Collection[str] = ()) -> li
     # A picture or the like with no telling name, when all else has its role, is the tensor.
     first = op.inputs[0]
     if roles.count(None) == guesses.count(None) == 1 and first not in (*guesses, *taken):
-        roles[roles.index(None)] = first
+        left = roles.index(None)
+        roles[left] = None if re.search(REFERENCE, _words(names[left])) else first
     return roles
 
 
@@ -83,6 +84,6 @@ def _guess(name: str, known: Sequence[str], numbered: bool) -> str | None:
         if re.search(pattern, words):
             if role in known or INSTEAD.get(role) in known:
                 return role if role in known else INSTEAD[role]
-            if role.startswith("new_"):  # an output of training, and no stand-in for an input
+            if "running_" in role:  # which must not pass for the statistics of x
                 return None
     return None

@@ -65,3 +65,14 @@ def test_a_released_link_that_names_no_op_means_layer_norm(draw):
     page = draw("verify", v=1, eps=0.001)
     assert page.address == {"v": "1", "source": "files", "op": "layer_norm", "eps": "0.001"}
     assert not page.warnings and not draw("verify", utm_source="mail").address
+
+
+def test_what_was_left_out_under_the_wrong_op_comes_back_under_the_right_one(draw, bring):
+    x, weight = X.reshape(2, 3, 20), X[0]
+    y = LayerNorm().forward(x, weight=weight, backend="reference")["y"].astype(X.dtype)
+    bring({"x.npy": x, "weight.npy": weight, "y.npy": y})
+    app = draw("verify", source="files", op="max_pool").app
+    next(button for button in app.button if "Leave out" in button.label).click().run()
+    assert "until kernel has been chosen" in app.info[0].value
+    app.selectbox(key="verify--op").set_value("layer_norm").run()
+    assert app.success and not app.warning

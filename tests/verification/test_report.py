@@ -150,6 +150,8 @@ def test_the_examples_show_their_mistakes(key, causes):
         (LayerNorm(), {"x": "x", "expected_output": None, "kernel_output": "y"}),
         (LayerNorm(), {"x": "x", "cpu_out": None, "gpu_out": None}),
         (normviz.BatchNorm(), {"x": "x", "new_running_mean": None}),
+        (InstanceNorm(), {"x": "x", "running_mean": None, "running_var": None}),
+        (LayerNorm(), {"expected_output": None, "y": "y"}),
         (LayerNorm(), {"x": "x", "y": "y", "y (1)": None}),
         (normviz.BatchNorm(), {"bn1.moving_variance": "running_var", "mean": "running_mean"}),
         (

@@ -27,6 +27,7 @@ from normviz.verification.case import array_names
 from normviz.verification.file_roles import guess_roles, suggests_a_role
 
 UNUSED, MOST_ARRAYS = "not used", 40
+SET_ASIDE = "set aside"  # left out for want of a role, which another op may have for it
 PASTED = "pasted.txt"
 DOCUMENTS = ".md .rst .pdf .doc .docx .html .svg .log .ipynb .yaml .yml .toml .ini .cmake"
 PROGRAMS = ".py .pyc .sh .cl .cu .cuh .cc .cpp .hpp .metal .wgsl .glsl .rs .js .o .so .dll .exe"
@@ -143,6 +144,9 @@ def pick_roles(
     names = [item.key or PurePath(item.file.name).stem for item in undecided]
     guesses = guess_roles(op, names, taken=chosen.values())
     by_label = {item.label: guess for item, guess in zip(undecided, guesses, strict=True)}
+    for label, guess in by_label.items():
+        if saved.get(label) == SET_ASIDE and guess in (None, op.inputs[0]):
+            by_label[label] = UNUSED
     roles = [chosen.get(item.label) or by_label[item.label] for item in items]
 
     def choose(label: str, key: str) -> None:
