@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from normviz import syntax_trees
 from normviz.errors import InputError
 from normviz.geometry.arrays import TYPES, type_name
 
@@ -125,7 +126,7 @@ class _Words(ast.NodeTransformer):
 def from_text(text: str) -> Any:
     """Read a value as people type it: 1e-3, nhwc, true, 3,3 or (0, inf)."""
     try:
-        return ast.literal_eval(_Words().visit(ast.parse(text.strip(), mode="eval")))
+        return ast.literal_eval(_Words().visit(syntax_trees.parse(text.strip(), mode="eval")))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text  # the parameter's own check then says what would fit
 

@@ -6,18 +6,16 @@ wait at a barrier become coroutines.
 """
 
 import ast
-import threading
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from normviz.sandbox.notes import SYNTAX, CodeError, Note, admit
+from normviz.syntax_trees import parse
 
 GUEST = "normviz.sandbox.guest"
 MODULES = {name: f"{GUEST}.{name}_module" for name in ("numpy", "numba", "math")}
 TEXTBOOK = "normviz.cpu.textbook"  # its modules may be imported too
 ORDERINGS = ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq
-
-_parsing = threading.Lock()  # Python 3.11's parser shares its depth count between threads
 
 
 class Program(NamedTuple):
@@ -56,11 +54,6 @@ def rewrite_module(source: str) -> str:
 
 def _with_numbers_rewritten(tree: ast.Module) -> str:
     return ast.unparse(ast.fix_missing_locations(_NumberRewriter().visit(tree)))
-
-
-def parse(source: str) -> ast.Module:
-    with _parsing:
-        return ast.parse(source)
 
 
 def last_function(source: str) -> str:
