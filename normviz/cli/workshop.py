@@ -16,14 +16,13 @@ from normviz.cli.doctor import compile_and_check
 from normviz.cli.terminal import echo, write_any_text
 from normviz.errors import DeviceError, InputError
 from normviz.figures import count
-from normviz.opencl import devices
+from normviz.opencl import devices, worker
 from normviz.paths import data_folder
 from normviz.server import connections, owner, start
 from normviz.store import Store
 from normviz.ui.kit import cache, compile_ahead, policy
-from normviz.workshop import class_data, local_address
+from normviz.workshop import class_data, heap, local_address
 from normviz.workshop.classroom import Classroom
-from normviz.workshop.malloc_trim import trim_periodically
 from normviz.workshop.middleware import ClassroomMiddleware
 from normviz.workshop.rehearsal import rehearse
 from normviz.workshop.room import MOST_CONNECTIONS, Room, class_numbers, open_class
@@ -67,6 +66,7 @@ def command(
     """
     if paths and not data:
         raise click.UsageError(f"To share {paths[0]} with the class, put --data before it.")
+    heap.keep_compact()
     place = local_address.choose(address, url)
     number = _class_number(fresh, number)
     shared = class_data.load(paths)
@@ -82,10 +82,10 @@ def command(
     classroom.class_files = shared if data else _data_shared_before(store)
 
     def open_doors(port: int) -> None:
-        trim_periodically()
         classroom.link = place.link(port)
         own_url = f"http://{place.own}:{port}"
         if not skip_checks:
+            worker.load_compilers()
             _rehearse(own_url, classroom.rehearser_cookie)
         _describe(classroom, number)
         _invite(place, classroom.link)

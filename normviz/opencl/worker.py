@@ -10,8 +10,9 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from queue import LifoQueue
 from typing import IO, Any, TypeVar, cast
 
@@ -111,6 +112,26 @@ def start() -> None:
             _idle.put(worker)
 
 
+def load_compilers() -> None:
+    """Start every worker, and have it compile, so that no visitor waits for its first time.
+
+    PoCL takes 1 s and 300 MB to load its compiler, and then 0.1 s for each kernel.
+    """
+    with suppress(DeviceError), ExitStack() as borrowed:  # a page will report a broken device
+        device = devices.choose()
+        for _ in range(WORKERS):
+            worker = borrowed.enter_context(_borrowed(device))
+            worker.ask(_compile_something, {"device": device.key})
+
+
+def _compile_something(device: str) -> None:
+    from normviz.opencl import programs, runtime
+
+    unseen = f"kernel void k{uuid.uuid4().hex}() {{}}"  # so that no cache can answer
+    if (opened := runtime.runtime(device)).pocl:
+        programs.compiled(opened.context, unseen)
+
+
 def call(function: Callable[..., T], **arguments: Any) -> T:
     """`function(**arguments)`, for an op's `forward` or `backward` without `out`.
 
@@ -120,11 +141,9 @@ def call(function: Callable[..., T], **arguments: Any) -> T:
     if not _started.is_set() or arguments.get("backend") != "opencl":
         return function(**arguments)
     result, record = _ask(devices.choose(arguments.get("device")), function, arguments)
-    if isinstance(result, Exception):
-        raise result
     if record:
         vars(arguments["record"]).update(vars(record))
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def run(job: Callable[[], T], device: str | None) -> T:
@@ -132,24 +151,33 @@ def run(job: Callable[[], T], device: str | None) -> T:
     if not _started.is_set():
         return job()
     result, _ = _ask(devices.choose(device), job, {})
-    if isinstance(result, Exception):
-        raise result
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def _ask(
-    device: devices.Device, function: Callable[..., Any], arguments: dict[str, Any]
-) -> tuple[Any, Any]:
+    device: devices.Device, function: Callable[..., T], arguments: dict[str, Any]
+) -> tuple[T, Any]:
+    """The function's result and its record, from an idle worker. Its exception is raised here."""
+    with _borrowed(device) as worker:
+        result, record = worker.ask(function, arguments)
+        if isinstance(result, DeviceError):
+            raise result  # after some errors, a driver fails in every context of that process
+    if isinstance(result, Exception):
+        raise result
+    return result, record
+
+
+@contextmanager
+def _borrowed(device: devices.Device) -> Iterator[Worker]:
+    """An idle worker, or a new one. After any exception, it is not used again."""
     worker, sound = _idle.get(), False
     try:
         if worker and worker.process.poll() is not None:  # it ended while idle: nothing was lost
             worker.close()
             worker = None
         worker = worker or Worker()
-        result, record = worker.ask(function, arguments)
-        # After some errors, a driver fails in every context of that process.
-        sound = not isinstance(result, DeviceError)
-        return result, record
+        yield worker
+        sound = True
     except OSError as error:
         if not worker:
             raise DeviceError(f"No process could be started for OpenCL ({error}).") from error

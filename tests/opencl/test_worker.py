@@ -82,6 +82,13 @@ def test_a_long_call_does_not_hold_up_another(tmp_path):
     assert [call.result() for call in calls] == [None, None]
 
 
+def test_loading_the_compilers_leaves_every_worker_running_and_free():
+    worker.load_compilers()
+    running = {child.process.pid for child in worker._idle.queue if child.process.poll() is None}
+    assert len(running) == worker.WORKERS
+    assert worker.run(os.getpid, None) in running
+
+
 def test_results_records_padding_and_refusals_cross_unchanged():
     ignores_padding = InstanceNorm(summation="serial", addressing="dense")
     x = padded(inputs_for(ignores_padding, (1, 2, 4, 5))["x"], fill=9)
