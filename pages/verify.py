@@ -38,6 +38,7 @@ page = ui.Page(
 )
 
 SOURCES = {"example": "An example", "files": "Your files", "probes": "Make probes"}
+HINT_NEEDED = "hint-needed"
 PASTE_EXAMPLE = "x = tensor([[ 0.3367,  0.1288,  0.2345]])\ny = [[1.2, -1.2, 0.01]]"
 
 
@@ -58,7 +59,11 @@ def check() -> None:
         else:
             check_files(dropped, notes, controls, results)
     except InputError as error:
-        where = f", under “{settings.HINTS_TITLE}”" if isinstance(error, files.NeedsHint) else ""
+        needs_hint = isinstance(error, files.NeedsHint)
+        if needs_hint and not st.session_state.get(HINT_NEEDED):
+            st.session_state[HINT_NEEDED] = True
+            st.rerun()  # with the hints unfolded
+        where = f", under “{settings.HINTS_TITLE}”" if needs_hint else ""
         results.warning(ui.plain(f"{error}{where}"), icon=":material/block:")
     finally:
         settings.keep_hidden_controls()
@@ -132,7 +137,8 @@ def check_files(
             else:
                 check_zip(whole[0], allow, notes)
             return
-        hints = settings.pick_hints(any(format_of(file.name) is RAW for file in dropped))
+        any_raw = any(format_of(file.name) is RAW for file in dropped)
+        hints = settings.pick_hints(any_raw or st.session_state.get(HINT_NEEDED, False))
         if not dropped:
             show_notes(notes)
             st.info("Drop or paste the op's inputs and your kernel's outputs above.")

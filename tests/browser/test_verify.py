@@ -9,9 +9,11 @@ import zipfile
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from playwright.sync_api import expect
 
 from normviz import LayerNorm, MaxPool, Report, RMSNorm
 from normviz.cli import main
+from tests.verification.ports import BF16
 
 X = np.random.default_rng(0).normal(size=(6, 20)).astype(np.float32)
 
@@ -158,6 +160,14 @@ def test_the_command_and_the_python_do_what_the_page_did(app, drop, capsys):
     result = CliRunner().invoke(main, shlex.split(command)[1:])
     exec(program, {})
     assert result.exit_code == 0 and result.stdout == capsys.readouterr().out
+
+
+def test_a_file_that_needs_a_hint_unfolds_the_hints(app, drop):
+    x = X.astype(BF16)
+    app.open("verify", op="layer_norm")
+    drop({"x.npy": x, "y.npy": output(LayerNorm(), x)})
+    expect(app.control("dtype")).to_be_visible()
+    assert "Match:" in app.choose("dtype", "bfloat16").text()
 
 
 def test_pasted_tensors(app):
