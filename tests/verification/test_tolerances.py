@@ -80,6 +80,17 @@ def test_float16_finds_an_error_that_the_rows_share(rows, n):
         assert named(report)[:1] == ["unbiased-variance"]
 
 
+@pytest.mark.parametrize("half", [np.float16, BF16])
+def test_a_lone_row_may_round_its_norm_but_not_take_another_eps(half):
+    for seed in range(8):
+        inputs = {"x": normal(1, 768, seed=seed).astype(half)} | parameters(768, half)
+        length = F(np.sqrt(768 * F(inputs["x"]).var(1, keepdims=True)).astype(half))
+        assert judge(LayerNorm(), inputs, {"y": layer_norm(**inputs, var=length**2 / 768)}), seed
+    inputs["x"] = normal(1, 768, seed=769).astype(half)  # this rstd lands next to a rounded one
+    var = F(inputs["x"]).var(1, keepdims=True) + F(1e-3)
+    assert not judge(LayerNorm(), inputs, {"y": layer_norm(**inputs, var=var)})
+
+
 @pytest.mark.parametrize("divisor", [4099, 4096])
 def test_float16_finds_three_elements_left_out_of_4099(divisor):
     inputs = {"x": normal(32, 4099).astype(np.float16)} | parameters(4099, np.float16)

@@ -24,6 +24,7 @@ def rounded_rstd(t: Terms, half: DType) -> dict[tuple[str, ...], Array]:
     var = rounded(t.var, half)
     total = rounded(var + t.eps, half)
     from_sum = rounded(t.var * t.n, half) / t.n
+    from_length = rounded(np.sqrt(t.var * t.n), half) ** 2 / t.n
     return {
         (): t.r,
         ("1/σ",): rounded(t.r, half),
@@ -34,6 +35,7 @@ def rounded_rstd(t: Terms, half: DType) -> dict[tuple[str, ...], Array]:
         ("the variance", "var + eps", "σ"): 1 / rounded(total**0.5, half),
         ("the variance", "var + eps", "σ", "1/σ"): rounded(1 / rounded(total**0.5, half), half),
         ("the sum of squares",): (from_sum + t.eps) ** -0.5,
+        ("the Euclidean norm",): (from_length + t.eps) ** -0.5,
     }
 
 

@@ -154,8 +154,12 @@ def _sixteen_bit(op: NormOp, t: Terms, d: Slack, p: Precision, check: Check) -> 
     shifted = tested & (np.abs(moves.shift) > shift_room)
     floor = d_wide.r + (underflow(half) + d.mean**2) * t.r**2
     sets = np.unique(t.var).size
-    floor += SQUARES * p.s / np.sqrt(count * sets)
+    squares = SQUARES * p.s / np.sqrt(count * sets)
     noise, rstds = moves.stretch_noise + cast_stretch, list(rounded_rstd(t, half).values())
+    if moves.proven and sets == 1:
+        rstds += _rstd_within(t, half, squares + floor, moves.stretch)
+    else:
+        floor += squares
     if moves.proven:  # only the statistics are left to round, and that can be replayed
         rstds += _rstd_of_rounded_squares(t, half)
     else:
@@ -187,6 +191,16 @@ def _rstd_of_rounded_squares(t: Terms, half: DType) -> list[Array]:
     variances = [mean_square(t.x - t.mean), mean_square(t.x) - t.mean**2]
     variances += map(mean_square, deviations)
     variances += (np.square(deviation).mean(t.axes, keepdims=True) for deviation in deviations)
+    return [r for var in variances for r in rounded_rstd(t._replace(var=var), half).values()]
+
+
+def _rstd_within(t: Terms, half: DType, reach: Array, stretch: Array) -> list[Array]:
+    """1/σ of a port whose sum of squares moves it by up to `reach`, and that may then round it.
+
+    A rounded 1/σ, σ or variance is a number of the type, so `reach` excuses nothing between those.
+    """
+    moves = -reach, reach, np.clip(stretch, -reach, reach)
+    variances = ((t.r * (1 + move)) ** -2 - t.eps for move in moves)
     return [r for var in variances for r in rounded_rstd(t._replace(var=var), half).values()]
 
 
