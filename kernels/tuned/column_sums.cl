@@ -1,16 +1,30 @@
-// Layer norm has a weight per element of a row, so dweight and dbias are sums down the columns.
-// With COLUMN_SUMS a team takes several rows in turn and adds them up while it has them
+// Layer norm has a weight per element of a set, so dweight and dbias are sums across the sets.
+// With COLUMN_SUMS a team takes several tiles in turn and adds them up while it has them
 // at hand. Each work-group leaves one row of partial sums for merge.cl.
+
+// What one vector adds to dweight or dbias.
+#if COLUMNS  // layer norm on an inner axis, where a vector's lanes all have the same weight
+typedef real share;
+#define AS_SHARE over_lanes
+#else
+typedef vec share;
+#define AS_SHARE
+#endif
 
 typedef struct {
     global real *dbias_rows, *dweight_rows;
-    vec dbias[HELD ? HELD : 1], dweight[HELD ? HELD : 1];
+    share dbias[HELD ? HELD : 1], dweight[HELD ? HELD : 1];
 } ColumnSums;
 
-INLINE void add_to_row(global real *rows, Plan p, Span at, vec terms, bool first) {
+// `at` is where the terms lie in the first tile.
+INLINE void add_to_row(global real *rows, Plan p, Span at, share terms, bool first) {
     if (!rows) return;
-    global real *sum = rows + get_group_id(0) * p.run + at.i;
-    write_reals(sum, at.n, first ? terms : read_reals(sum, at.n) + terms);
+    rows += get_group_id(0) * number_of_weights(p);
+#if COLUMNS
+    if (at.n) rows[entry(p.weight_of, at.i)] = terms;  // tiles are held, so this is the first
+#else
+    write_reals(rows + at.i, at.n, first ? terms : read_reals(rows + at.i, at.n) + terms);
+#endif
 }
 
 // Few work-groups run at once, so each must keep the memory busy while it adds.
@@ -26,7 +40,8 @@ INLINE void add_row(ColumnSums *c, Input *x, Input *dy, Plan p, Tile tile,
                     vec mean, vec rstd, idx round) {
     EACH_ITERATION(t, tile) {
         Span at = my_span(p, tile, t), column = {at.i - tile.first, at.n};
-        vec dbias = take(dy, t, at), dweight = dbias * ((take(x, t, at) - mean) * rstd);
+        vec gradient = take(dy, t, at), x_hat = (take(x, t, at) - mean) * rstd;
+        share dbias = AS_SHARE(gradient), dweight = AS_SHARE(gradient * x_hat);
         if (!HELD) {
             add_to_row(c->dbias_rows, p, column, dbias, round == 0);
             add_to_row(c->dweight_rows, p, column, dweight, round == 0);
@@ -37,23 +52,23 @@ INLINE void add_row(ColumnSums *c, Input *x, Input *dy, Plan p, Tile tile,
     }
 }
 
-// The teams of a work-group had different rows of the same columns.
-INLINE vec across_teams(vec mine, local vec *meeting) {
+// The teams of a work-group had different sets, with the same weights.
+INLINE share across_teams(share mine, local share *meeting) {
     if (TEAMS == 1) return mine;
     meeting[get_local_id(0)] = mine;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (MY_TEAM == 0)
-        for (int other = 1; other < TEAMS; other++) mine += meeting[other * TEAM + MEMBER];
+        for (int other = 1; other < TEAMS; other++) mine += meeting[ITEM(other, MEMBER)];
     barrier(CLK_LOCAL_MEM_FENCE);
     return mine;
 }
 
-INLINE void save_rows(ColumnSums *c, Plan p, local vec *meeting) {
-    Tile row = {.end = p.run_vectors.by};
+INLINE void save_rows(ColumnSums *c, Plan p, local share *meeting) {
+    Tile first_tile = {.end = p.runs * p.run_vectors.by, .lanes = V};
     UNROLL for (int t = 0; t < HELD; t++) {
-        vec dbias = across_teams(c->dbias[t], meeting);
-        vec dweight = across_teams(c->dweight[t], meeting);
-        Span column = my_span(p, row, t);
+        share dbias = across_teams(c->dbias[t], meeting);
+        share dweight = across_teams(c->dweight[t], meeting);
+        Span column = my_span(p, first_tile, t);
         if (MY_TEAM) column.n = 0;
         add_to_row(c->dbias_rows, p, column, dbias, true);
         add_to_row(c->dweight_rows, p, column, dweight, true);

@@ -5,8 +5,12 @@
 
 #define PIECE(values, at) CONVERT(ACC, read_reals(values + at.i, at.n))
 
+// A piece's share of its set's n elements. Piece number i stands for counts[i / per_chunk].
+INLINE acc share_of(global const real *counts, Divisor per_chunk, real n, Span at) {
+    return at.n ? counts[quotient(at.i, per_chunk)] * (1 / (acc)n) : 0;
+}
+
 // The variance of the whole is that within the pieces plus that between their means.
-// counts[i / per_chunk] is how many elements piece number i stands for.
 GROUP kernel void merge_moments(Plan p, Divisor per_chunk, real n, global const real *counts,
                                 global const real *piece_means, global const real *piece_vars,
                                 global real *means, global real *vars) {
@@ -16,13 +20,12 @@ GROUP kernel void merge_moments(Plan p, Divisor per_chunk, real n, global const 
     sums sum = 0, deviations = 0, squares = 0;
     EACH_ITERATION(t, tile) {
         Span at = my_span(p, tile, t);
-        acc share = counts[quotient(at.i, per_chunk)] * (1 / (acc)n);
-        sum = add(sum, share * PIECE(piece_means, at), at);
+        sum = add(sum, share_of(counts, per_chunk, n, at) * PIECE(piece_means, at), at);
     }
     total mean = tile_sum(&team, sum);
     EACH_ITERATION(t, tile) {
         Span at = my_span(p, tile, t);
-        acc share = counts[quotient(at.i, per_chunk)] * (1 / (acc)n);
+        acc share = share_of(counts, per_chunk, n, at);
         sums d = PIECE(piece_means, at) - mean;
         deviations = add(deviations, share * d, at);
         squares = add(squares, share * (PIECE(piece_vars, at) + d * d), at);
@@ -33,22 +36,27 @@ GROUP kernel void merge_moments(Plan p, Divisor per_chunk, real n, global const 
     save_for_set(vars, p, tile, broadcast(var < 0 ? (total)0 : var));
 }
 
+INLINE void save_sum(global result *totals, Plan p, Tile tile, total sum) {
+    if (!totals) return;
+    VEC(OUT_BITS) v = narrow(broadcast(sum));
+    EACH_SUM(j, tile) totals[entry(p.set_of, tile.first + j)] = LANE(result, v, j);
+}
+
 // Two plain sums, each piece times its weight if there is one. Either sum may be left out.
-GROUP kernel void merge_sums(Plan p, global const real *weight,
+GROUP kernel void merge_sums(Plan p, global const parameter *weight,
                              global const real *first_pieces, global const real *second_pieces,
-                             global real *firsts, global real *seconds) {
+                             global result *firsts, global result *seconds) {
     p = BUILT_IN_PLAN;
     MEET(team);
     Tile tile = my_tile(p, FORWARDS);
     sums first = 0, second = 0;
     EACH_ITERATION(t, tile) {
         Span at = my_span(p, tile, t);
-        sums w = CONVERT(ACC, look_up(weight, p.weight_of, ANY, at, 1));
+        sums w = CONVERT(ACC, look_up(ENTRIES(weight), 0, p.weight_of, ANY, at, 1));
         if (firsts) first = add(first, w * PIECE(first_pieces, at), at);
         if (seconds) second = add(second, w * PIECE(second_pieces, at), at);
     }
-    vec first_total = broadcast(tile_sum(&team, first));
-    vec second_total = broadcast(tile_sum(&team, second));
-    if (firsts) save_for_set(firsts, p, tile, first_total);
-    if (seconds) save_for_set(seconds, p, tile, second_total);
+    total first_total = tile_sum(&team, first), second_total = tile_sum(&team, second);
+    save_sum(firsts, p, tile, first_total);
+    save_sum(seconds, p, tile, second_total);
 }

@@ -4,8 +4,8 @@
 //
 // norm_backward takes whole sets. Long sets go through norm_gradient_sums, merge.cl and
 // norm_gradient_apply. Where a tile has one weight, it stays outside the sums, which are
-// then that tile's share of dbias and dweight as well. Nothing is added atomically, so
-// the same input gives the same bits.
+// then that tile's share of dbias and dweight as well. Elsewhere these come from column_sums.cl,
+// or from norm_parameter_sums. Nothing is added atomically, so the same input gives the same bits.
 
 #include "moments.cl"
 
@@ -19,13 +19,16 @@ typedef struct { vec g, g_x_hat; } Sums;
 #define GRADIENT_ARGUMENTS                                                    \
     Plan p, Formula f, global const element *x, Rows x_rows,                  \
     global const element *residual, global const element *dy, Rows dy_rows,   \
-    global const real *weight, global const real *means, global const real *vars
+    global const parameter *weight,                                           \
+    global const statistic *means, global const statistic *vars
 
-#define LOAD_TILE(tile)                                                \
-    Input xs = {x, x_rows, residual, RESIDUAL}, dys = {dy, dy_rows};   \
-    hold(&xs, p, tile);                                                \
-    hold(&dys, p, tile);                                               \
-    Table gamma = table(weight, p.weight_of, WEIGHTS, tile, 1)
+#define LOAD_TILE(tile)                                                  \
+    Input xs = {x, x_rows, residual, RESIDUAL}, dys = {dy, dy_rows};     \
+    hold(&xs, p, tile);                                                  \
+    hold(&dys, p, tile);                                                 \
+    Table gamma = table(ENTRIES(weight), p.weight_of, WEIGHTS, tile, 1); \
+    Table mean = table(ENTRIES(means), p.set_of, STATS, tile, 0);        \
+    Table var = table(ENTRIES(vars), p.set_of, STATS, tile, 1)
 
 INLINE Sums gradient_sums(Input *x, Input *dy, Plan p, Tile tile, Formula f,
                           Table gamma, Table mean, Table var, Team *team) {
@@ -43,15 +46,18 @@ INLINE Sums gradient_sums(Input *x, Input *dy, Plan p, Tile tile, Formula f,
     return (Sums){g, gx};
 }
 
-INLINE void write_dx(Input *x, Input *dy, Plan p, Tile tile, Formula f,
-                     Table gamma, vec mean, vec rstd, Sums sum, global result *dx) {
+INLINE vec dx_of(vec g, vec x_hat, vec rstd, Sums sum, Formula f) {
     vec mean_g = f.through_mean != 0 ? sum.g * (1 / f.n) : (vec)0;
     vec mean_gx = sum.g_x_hat * (1 / f.n);
+    return rstd * (f.through_var != 0 ? g - mean_g - x_hat * mean_gx : g);
+}
+
+INLINE void write_dx(Input *x, Input *dy, Plan p, Tile tile, Formula f,
+                     Table gamma, vec mean, vec rstd, Sums sum, global result *dx) {
     LAST_PASS(t, tile) {
         Span at = my_span(p, tile, t);
         vec g = take(dy, t, at) * at_span(gamma, at), x_hat = (take(x, t, at) - mean) * rstd;
-        if (f.through_var != 0) g = g - mean_g - x_hat * mean_gx;
-        write_results(dx + at.i, at.n, narrow(rstd * g));
+        write_results(dx + at.i, at.n, narrow(dx_of(g, x_hat, rstd, sum, f)));
     }
 }
 
@@ -84,7 +90,7 @@ GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *APART dx,
     MEET(team);
     local TeamSums team_sums[SET_IN_GROUP ? TEAMS : 1];
 #if COLUMN_SUMS
-    local vec meeting[TEAM * TEAMS];
+    local share meeting[TEAM * TEAMS];
     ColumnSums column_sums = {dbias_pieces, dweight_pieces};
 #endif
     for (idx round = 0; round < (COLUMN_SUMS ? p.rounds : 1); round++) {
@@ -94,8 +100,6 @@ GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *APART dx,
         if (round + 1 < p.rounds)
             look_ahead(x, dy, p, my_tile(p, FORWARDS * p.rounds + round + 1));
 #endif
-        Table mean = table(means, p.set_of, FIXED, tile, 0);
-        Table var = table(vars, p.set_of, FIXED, tile, 1);
 #if MEASURE
         Moments m = measure(&xs, p, tile, &team);
         mean.fixed = broadcast(m.mean), var.fixed = broadcast(m.var);
@@ -124,21 +128,47 @@ GROUP kernel void norm_gradient_sums(GRADIENT_ARGUMENTS,
     MEET(team);
     Tile tile = my_tile(p, FORWARDS);
     LOAD_TILE(tile);
-    Table mean = table(means, p.set_of, STATS, tile, 0);
-    Table var = table(vars, p.set_of, STATS, tile, 1);
     Sums sum = gradient_sums(&xs, &dys, p, tile, f, gamma, mean, var, &team);
     save_piece(g_pieces, p, tile, sum.g);
     save_piece(gx_pieces, p, tile, sum.g_x_hat);
 }
 
-// With WEIGH_SUMS the sums are dbias and dweight themselves, as in batch norm.
+// With WEIGH_SUMS each weight has one set, as in batch norm. The sums are then dbias and dweight.
 GROUP kernel void norm_gradient_apply(GRADIENT_ARGUMENTS, global result *APART dx,
-                                      global const real *sums_g, global const real *sums_gx) {
+                                      global const real *sums_g, global const real *sums_gx,
+                                      global parameter *dbias, global parameter *dweight) {
     p = BUILT_IN_PLAN;
     Tile tile = my_tile(p, BACKWARDS);
     LOAD_TILE(tile);
-    vec mean = for_tile(means, p.set_of, tile, 0), var = for_tile(vars, p.set_of, tile, 1);
-    Sums sum = {for_tile(sums_g, p.set_of, tile, 0), for_tile(sums_gx, p.set_of, tile, 0)};
+    Sums sum = {for_tile(ENTRIES(sums_g), p.set_of, tile, 0),
+                for_tile(ENTRIES(sums_gx), p.set_of, tile, 0)};
     if (WEIGH_SUMS) sum = (Sums){sum.g * gamma.fixed, sum.g_x_hat * gamma.fixed};
-    write_dx(&xs, &dys, p, tile, f, gamma, mean, rstd_of(var + f.eps), sum, dx);
+    write_dx(&xs, &dys, p, tile, f, gamma, mean.fixed, rstd_of(var.fixed + f.eps), sum, dx);
+    if (WEIGH_SUMS) EACH_ENTRY(c, number_of_weights(p)) {
+        if (dbias) dbias[c] = as_parameter(sums_g[c]);
+        if (dweight) dweight[c] = as_parameter(sums_gx[c]);
+    }
+}
+
+// Here a tile has one weight, and its elements look up the statistics of their sets. With WRITES_DX
+// this takes the place of norm_gradient_apply, which saves reading x and dy a third time.
+GROUP kernel void norm_parameter_sums(GRADIENT_ARGUMENTS, global result *APART dx,
+                                      global const real *sums_g, global const real *sums_gx,
+                                      global real *dbias_pieces, global real *dweight_pieces) {
+    p = BUILT_IN_PLAN;
+    MEET(team);
+    Tile tile = my_tile(p, BACKWARDS);
+    LOAD_TILE(tile);
+    Table sum_g = table(ENTRIES(sums_g), p.set_of, STATS, tile, 0);
+    Table sum_gx = table(ENTRIES(sums_gx), p.set_of, STATS, tile, 0);
+    if (WRITES_DX) EACH_ITERATION(t, tile) {
+        Span at = my_span(p, tile, t);
+        vec rstd = rsqrt(at_span(var, at) + f.eps), g = take(&dys, t, at) * gamma.fixed;
+        vec x_hat = (take(&xs, t, at) - at_span(mean, at)) * rstd;
+        Sums of_set = {at_span(sum_g, at), at_span(sum_gx, at)};
+        write_results(dx + at.i, at.n, narrow(dx_of(g, x_hat, rstd, of_set, f)));
+    }
+    Sums sum = gradient_sums(&xs, &dys, p, tile, f, gamma, mean, var, &team);
+    save_piece(dbias_pieces, p, tile, sum.g);
+    save_piece(dweight_pieces, p, tile, sum.g_x_hat);
 }

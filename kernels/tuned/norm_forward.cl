@@ -14,7 +14,7 @@
 typedef struct { real eps, scale, low, high, keep, momentum, correction; } Formula;
 
 typedef struct {
-    global const real *old_mean, *old_var;
+    Entries old_mean, old_var;
     global real *new_mean, *new_var;  // absent unless batch norm is training
 } RunningStats;
 
@@ -22,14 +22,14 @@ typedef struct {
     Plan p, Formula f,                                                                   \
     global const element *APART x, Rows x_rows, global const element *APART residual,    \
     global result *APART y, Rows y_rows, global element *APART sum,                      \
-    global const real *weight, global const real *bias,                                  \
-    global real *means, global real *vars,                                               \
-    global const real *old_mean, global const real *old_var,                             \
+    global const parameter *weight, global const parameter *bias,                        \
+    global const parameter *old_mean, global const parameter *old_var,                   \
     global real *new_mean, global real *new_var
 
 INLINE void update_running(RunningStats to, Formula f, idx channel, real mean, real var) {
-    to.new_mean[channel] = f.keep * to.old_mean[channel] + f.momentum * mean;
-    to.new_var[channel] = f.keep * to.old_var[channel] + f.momentum * (var * f.correction);
+    real stored_var = var * f.correction;
+    to.new_mean[channel] = f.keep * read_entry(to.old_mean, channel) + f.momentum * mean;
+    to.new_var[channel] = f.keep * read_entry(to.old_var, channel) + f.momentum * stored_var;
 }
 
 // Comparisons, because fmin and fmax would turn a NaN into a bound.
@@ -40,10 +40,10 @@ INLINE vec scaled_and_clamped(vec y, Formula f) {
 }
 
 INLINE void normalise(Input *x, Plan p, Tile tile, Formula f, vec mean, vec var,
-                      global const real *weight, global const real *bias,
+                      global const parameter *weight, global const parameter *bias,
                       global result *y, Rows y_rows, global element *sum) {
-    Table gamma = table(weight, p.weight_of, WEIGHTS, tile, 1);
-    Table beta = table(bias, p.weight_of, WEIGHTS, tile, 0);
+    Table gamma = table(ENTRIES(weight), p.weight_of, WEIGHTS, tile, 1);
+    Table beta = table(ENTRIES(bias), p.weight_of, WEIGHTS, tile, 0);
     vec rstd = rstd_of(var + f.eps);
     bool plain = PLAIN || (f.scale == 1 && f.low == -INFINITY && f.high == INFINITY);
     LAST_PASS(t, tile) {
@@ -55,7 +55,7 @@ INLINE void normalise(Input *x, Plan p, Tile tile, Formula f, vec mean, vec var,
     }
 }
 
-GROUP kernel void norm_forward(NORM_ARGUMENTS) {
+GROUP kernel void norm_forward(NORM_ARGUMENTS, global real *means, global real *vars) {
     p = BUILT_IN_PLAN;
     MEET(team);  // the items that share a set
     Tile tile = my_tile(p, FORWARDS);  // its elements
@@ -67,8 +67,9 @@ GROUP kernel void norm_forward(NORM_ARGUMENTS) {
     save_for_set(means, p, tile, mean);
     save_for_set(vars, p, tile, var);
     normalise(&input, p, tile, f, mean, var, weight, bias, y, y_rows, sum);
-    RunningStats running = {old_mean, old_var, new_mean, new_var};
-    if (new_mean && MEMBER == 0) EACH_LANE(j) if (j < tile.lanes)
+    if (!new_mean) return;
+    RunningStats running = {ENTRIES(old_mean), ENTRIES(old_var), new_mean, new_var};
+    EACH_SUM(j, tile)
         update_running(running, f, entry(p.set_of, tile.first + j),
                        LANE(real, mean, j), LANE(real, var, j));
 }
@@ -87,15 +88,17 @@ GROUP kernel void norm_measure(Plan p, global const element *x, Rows x_rows,
     save_piece(vars, p, tile, broadcast(m.var));
 }
 
-GROUP kernel void norm_apply(NORM_ARGUMENTS) {
+GROUP kernel void norm_apply(NORM_ARGUMENTS,
+                             global const statistic *means, global const statistic *vars) {
     p = BUILT_IN_PLAN;
     Tile tile = my_tile(p, BACKWARDS);
     Input input = {x, x_rows, residual, RESIDUAL};
     hold(&input, p, tile);
-    vec mean = for_tile(means, p.set_of, tile, 0), var = for_tile(vars, p.set_of, tile, 1);
+    vec mean = for_tile(ENTRIES(means), p.set_of, tile, 0);
+    vec var = for_tile(ENTRIES(vars), p.set_of, tile, 1);
     normalise(&input, p, tile, f, mean, var, weight, bias, y, y_rows, sum);
-    RunningStats running = {old_mean, old_var, new_mean, new_var};
-    idx channels = new_mean ? p.weight_of.inners.by : 0;
-    for (idx c = get_global_id(0); c < channels; c += get_global_size(0))
-        update_running(running, f, c, means[c], vars[c]);
+    if (!new_mean) return;
+    RunningStats running = {ENTRIES(old_mean), ENTRIES(old_var), new_mean, new_var};
+    EACH_ENTRY(c, number_of_weights(p))
+        update_running(running, f, c, read_entry(ENTRIES(means), c), read_entry(ENTRIES(vars), c));
 }

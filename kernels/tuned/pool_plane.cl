@@ -18,8 +18,7 @@ GROUP kernel void pool_plane(Plan p, real divisor, global const element *x, Rows
     }
     total pooled = tile_sum(&team, mine);
     VEC(OUT_BITS) values = narrow(broadcast(MAXIMUM ? pooled : pooled / (acc)divisor));
-    if (MEMBER == 0)
-        EACH_LANE(j) if (j < tile.lanes) y[piece_slot(p, tile, j)] = LANE(result, values, j);
+    EACH_SUM(j, tile) y[piece_slot(p, tile, j)] = LANE(result, values, j);
 }
 
 // dy for each lane's plane.

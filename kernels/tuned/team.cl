@@ -29,7 +29,7 @@ typedef struct {
 
 // A kernel starts with this: local memory can only be declared there.
 #define MEET(team) local total slots[TEAM * TEAMS]; Team team = {slots}
-#define SLOT(member) team->slots[COLUMNS ? (member) * TEAMS + MY_TEAM : MY_TEAM * TEAM + (member)]
+#define SLOT(member) team->slots[ITEM(MY_TEAM, member)]
 
 #if SUMMATION == SHUFFLE
 #include "vendor/shuffle.cl"

@@ -45,6 +45,7 @@ typedef struct {
 #define GROUP __attribute__((reqd_work_group_size(TEAM * TEAMS, 1, 1)))
 #define MEMBER (int)(COLUMNS ? get_local_id(0) / TEAMS : get_local_id(0) % TEAM)
 #define MY_TEAM (int)(COLUMNS ? get_local_id(0) % TEAMS : get_local_id(0) / TEAM)
+#define ITEM(team, member) (COLUMNS ? (member) * TEAMS + (team) : (team) * TEAM + (member))
 
 // A pass that follows another walks backwards, to start on what is still in the cache.
 #define FORWARDS get_group_id(0)

@@ -65,11 +65,13 @@ def run(case: KernelTest, inputs: dict[str, Any], backend: str, device: str | No
 
 
 def _on_device(inputs: Arrays, device: str | None) -> dict[str, Any]:
+    """In column-major order, so that the kernel which rearranges arrays is checked too."""
     from pyopencl.array import to_device  # only now: without a driver it may not load
 
     from normviz.opencl.runtime import runtime
 
-    return {name: to_device(runtime(device).queue, array) for name, array in inputs.items()}
+    queue = runtime(device).queue
+    return {name: to_device(queue, np.asfortranarray(array)) for name, array in inputs.items()}
 
 
 def input_shapes(case: KernelTest) -> dict[str, Shape]:

@@ -3,6 +3,9 @@
 Tensors come as `Rows` and are never empty. All other arrays are contiguous, have one axis
 and hold the compute type. A missing weight is 1 and a missing bias is 0. An output shares
 no memory with an input, except that y may be exactly x in a norm or a fold.
+
+A backend that `takes_16_bit_parameters` may get all of a layer's parameters in the type of x
+instead: the weight, the bias, their gradients, the old running statistics and a fold's biases.
 """
 
 from typing import NamedTuple, Protocol
@@ -60,6 +63,8 @@ class Fold(NamedTuple):
 
 
 class Backend(Protocol):
+    takes_16_bit_parameters: bool
+
     def admit(self, nbytes: int) -> None:
         """Raise InputError if a tensor of this size cannot be held."""
 

@@ -25,6 +25,11 @@ BITS = {
 INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}  # by size
 
 # Every switch that a kernel may test, so that each is defined in each build.
+OFF_UNLESS_SET = (
+    *("WHOLE", "ALIGNED", "PADDED", "FULL", "NVIDIA", "LAST_USE"),  # of any kernel
+    *("PLAIN", "RESIDUAL", "MEASURE", "COLUMN_SUMS", "SET_IN_GROUP", "WEIGH_SUMS", "WRITES_DX"),
+    *("MAXIMUM", "WINNERS", "CLOSE", "SIDE_BY_SIDE", "WHOLE_WINDOWS", "FOR_BACKWARD"),  # of pools
+)
 DEFAULTS: dict[str, Any] = {
     "V": 1,
     "IDX": "uint",
@@ -32,26 +37,12 @@ DEFAULTS: dict[str, Any] = {
     "VARIANCE": "CORRECTED",
     "WEIGHTS": "FIXED",
     "STATS": "FIXED",
+    "PARAMETER": "real",
+    "STATISTIC": "real",
     "WINNER": "char",
     "CENTRE": 1,
     "IN_PLACE": 1,
-} | dict.fromkeys(
-    (
-        *("WHOLE", "ALIGNED", "PADDED", "MEASURE"),
-        *("COLUMN_SUMS", "MAXIMUM", "WINNERS", "CLOSE", "SIDE_BY_SIDE", "WHOLE_WINDOWS"),
-        *(
-            "NVIDIA",
-            "FULL",
-            "PLAIN",
-            "WEIGH_SUMS",
-            "FOR_BACKWARD",
-            "RESIDUAL",
-            "SET_IN_GROUP",
-            "LAST_USE",
-        ),
-    ),
-    0,
-)
+} | dict.fromkeys(OFF_UNLESS_SET, 0)
 
 
 def type_flags(element: DType, out: DType | None = None) -> dict[str, Any]:
@@ -64,6 +55,11 @@ def type_flags(element: DType, out: DType | None = None) -> dict[str, Any]:
         "REAL": real,
         "ACC": real,
     }
+
+
+def table_type(dtype: DType) -> str:
+    """The name in tables.cl of a table's type, which is the compute type or that of x."""
+    return "real" if dtype == compute_type(dtype) else "element"
 
 
 def frozen(flags: dict[str, Any]) -> Flags:

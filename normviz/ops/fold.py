@@ -9,12 +9,13 @@ import numpy as np
 
 from normviz.allocator import allocate
 from normviz.errors import InputError
-from normviz.geometry.arrays import Array, Arrays, Shape, compute_type
+from normviz.geometry.arrays import Array, Arrays, Shape
 from normviz.geometry.backend import Affine, Backend, Fold, Stats
 from normviz.geometry.rows import packed
 from normviz.geometry.sets import adjacent_axes, split_shape
 from normviz.ops.base import Op, check_shape, deliver, destination
 from normviz.ops.fields import AXES, COUNT, library_param, param
+from normviz.ops.norm_arrays import parameter_type
 from normviz.ops.norms import eps_param
 from normviz.reference import fold as reference
 from normviz.textbook import fold as textbook
@@ -84,13 +85,14 @@ class FoldBatchNorm(Op):
 
     def _forward(self, backend: Backend | Runner, a: Arrays, out: Array | None) -> Arrays:
         fold = self._check(a)
-        w, real = a["conv_weight"], compute_type(a["conv_weight"].dtype)
+        w = a["conv_weight"]
         folded_w = destination(out, w.shape, w.dtype, a.values(), in_place=w)
         if isinstance(backend, Runner):
             folded_b = textbook.forward(backend, fold, self.library, a, folded_w)
         else:
-            t = {name: packed(a[name], real) for name in a if name != "conv_weight"}
-            folded_b = allocate(t["running_mean"].size, real)
+            parameter = parameter_type(backend, a, w.dtype)
+            t = {name: packed(a[name], parameter) for name in a if name != "conv_weight"}
+            folded_b = allocate(t["running_mean"].size, parameter)
             backend.fold(
                 fold,
                 packed(w, w.dtype),
@@ -100,7 +102,7 @@ class FoldBatchNorm(Op):
                 folded_w.reshape(-1),
                 folded_b,
             )
-        if real != w.dtype:
+        if folded_b.dtype != w.dtype:
             with np.errstate(over="ignore"):
                 folded_b = folded_b.astype(w.dtype)
         return {"folded_weight": deliver(folded_w, out), "folded_bias": folded_b}

@@ -4,10 +4,14 @@ from math import prod
 
 import numpy as np
 
-from normviz.geometry.arrays import Array, Arrays, DType, Shape, sum_type
+from normviz.geometry.arrays import Array, Arrays, DType, Shape, compute_type, sum_type
+from normviz.geometry.backend import Backend
 from normviz.geometry.rows import packed
 from normviz.geometry.sets import Norm
 from normviz.ops.base import Op, check_shape
+from normviz.textbook.program import Runner
+
+PARAMETERS = ("weight", "bias", "running_mean", "running_var", "conv_bias")
 
 
 def check_shapes(
@@ -38,11 +42,20 @@ def summands(a: Arrays) -> tuple[Array, Array | None]:
     return a["x"].astype(dtype, copy=False), packed(a["residual"], dtype)
 
 
-def affine_table(a: Arrays, name: str, norm: Norm, real: DType) -> Array | None:
+def parameter_type(backend: Backend | Runner, a: Arrays, x_type: DType) -> DType:
+    """The type in which the kernels get a layer's parameters, and give their gradients."""
+    if isinstance(backend, Runner) or not backend.takes_16_bit_parameters:
+        return compute_type(x_type)
+    # A scalar's gradient is a sum over the channels, which must not be rounded first.
+    like_x = all(a[name].dtype == x_type and a[name].size > 1 for name in PARAMETERS if name in a)
+    return x_type if like_x else compute_type(x_type)
+
+
+def affine_table(a: Arrays, name: str, norm: Norm, dtype: DType) -> Array | None:
     """A weight or a bias as the kernels read it: a scalar stands for every channel."""
     if name not in a:
         return None
-    table, size = packed(a[name], real), norm.sets.period * norm.sets.pack
+    table, size = packed(a[name], dtype), norm.sets.period * norm.sets.pack
     return table if table.size == size else table.repeat(size)
 
 

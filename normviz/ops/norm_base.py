@@ -15,7 +15,13 @@ from normviz.geometry.rows import as_if_dense, packed, readable_rows
 from normviz.geometry.sets import Norm, Sets
 from normviz.ops.base import Op, deliver, destination
 from normviz.ops.fields import BOUNDS, one_of, param
-from normviz.ops.norm_arrays import affine_table, check_shapes, like_parameter, summands
+from normviz.ops.norm_arrays import (
+    affine_table,
+    check_shapes,
+    like_parameter,
+    parameter_type,
+    summands,
+)
 from normviz.reference import groupings
 from normviz.reference import norms as reference
 from normviz.textbook import norm_gradients, norms
@@ -106,12 +112,13 @@ class NormOp(Op):
         var = a["var"]
         return a["mean"] if self.centre else np.zeros(var.shape, compute_type(var.dtype)), var
 
-    def _stats(self, a: Arrays, norm: Norm, real: DType) -> Stats:
+    def _stats(self, a: Arrays, norm: Norm, real: DType, parameter: DType) -> Stats:
         if saved := self._saved(a):
-            return Stats(packed(saved[0], real), packed(saved[1], real), given=True)
+            dtype = parameter if self.stored_stats else real
+            return Stats(packed(saved[0], dtype), packed(saved[1], dtype), given=True)
         return Stats(allocate(norm.sets.number, real), allocate(norm.sets.number, real), False)
 
-    def _running(self, a: Arrays, norm: Norm, real: DType) -> Running | None:
+    def _running(self, a: Arrays, norm: Norm, parameter: DType) -> Running | None:
         return None
 
     def _normalised_axes(self, shape: Shape) -> range:
@@ -161,15 +168,16 @@ class NormOp(Op):
         real, y_type = compute_type(x.dtype), self.y_type(a["x"].dtype)
         y = destination(out, x.shape, y_type, a.values(), in_place=x, padded=True)
         residual = Residual(added, None if added is None else allocate(x.size, x.dtype))
-        stats, running = self._stats(a, norm, real), self._running(a, norm, real)
+        parameter = parameter_type(backend, a, x.dtype)
+        stats, running = self._stats(a, norm, real, parameter), self._running(a, norm, parameter)
         if not x.size:
             pass
         elif isinstance(backend, Runner):
             self._textbook_forward(backend, norm, a | {"x": x}, stats, y, running, residual)
         else:
             weight, bias = (
-                affine_table(a, "weight", norm, real),
-                affine_table(a, "bias", norm, real),
+                affine_table(a, "weight", norm, parameter),
+                affine_table(a, "bias", norm, parameter),
             )
             source, target = readable_rows(x), readable_rows(y)
             backend.norm_forward(
@@ -189,13 +197,11 @@ class NormOp(Op):
     def _backward(self, backend: Backend | Runner, a: Arrays, fixed_stats: bool) -> Arrays:
         norm, _ = self._check(a)
         x, residual = summands(a)
-        real = compute_type(x.dtype)
+        real, parameter = compute_type(x.dtype), parameter_type(backend, a, x.dtype)
         dy, dx = a["dy"].astype(x.dtype, copy=False), allocate(x.shape, x.dtype)
         size, fixed = norm.sets.period * norm.sets.pack, fixed_stats or self.stored_stats
         make = allocate if x.size else np.zeros
-        grads = Affine(
-            make(size, real) if "weight" in a else None, make(size, real) if "bias" in a else None
-        )
+        grads = Affine(*(make(size, parameter) if name in a else None for name in Affine._fields))
         if not x.size:
             pass
         elif isinstance(backend, Runner):
@@ -204,7 +210,8 @@ class NormOp(Op):
             found = norm_gradients.backward(backend, problem, given, self._saved(a), fixed, dx)
             grads = Affine(found.get("dweight"), found.get("dbias"))
         else:
-            weight, stats = affine_table(a, "weight", norm, real), self._stats(a, norm, real)
+            weight = affine_table(a, "weight", norm, parameter)
+            stats = self._stats(a, norm, real, parameter)
             rows = readable_rows(x), readable_rows(dy)
             backend.norm_backward(
                 norm, *rows, weight, stats, fixed, dx.reshape(-1), grads, residual

@@ -10,7 +10,7 @@ import numpy as np
 from normviz.allocator import allocate
 from normviz.errors import InputError
 from normviz.geometry import sets as geometry
-from normviz.geometry.arrays import TYPES, Arrays, DType, Shape
+from normviz.geometry.arrays import TYPES, Arrays, DType, Shape, compute_type
 from normviz.geometry.backend import Running
 from normviz.geometry.rows import packed
 from normviz.geometry.sets import Norm, Sets
@@ -202,11 +202,12 @@ class BatchNorm(NormOp):
             old = {"running_mean": np.zeros(C), "running_var": np.ones(C)} | a
         return old, n / (n - 1) if self.running_variance == "unbiased" else 1.0
 
-    def _running(self, a: Arrays, norm: Norm, real: DType) -> Running | None:
+    def _running(self, a: Arrays, norm: Norm, parameter: DType) -> Running | None:
         if not self.training:
             return None
         old, correction = self._old_and_correction(a, norm.sets.n)
-        mean, var = packed(old["running_mean"], real), packed(old["running_var"], real)
+        mean, var = packed(old["running_mean"], parameter), packed(old["running_var"], parameter)
+        real = compute_type(parameter)
         new = allocate(mean.size, real), allocate(var.size, real)
         return Running(self.momentum, correction, mean, var, *new)
 

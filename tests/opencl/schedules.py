@@ -89,6 +89,20 @@ def run_whole_sets_backward():
             assert "norm_backward" in [source.function for source in record.sources]
 
 
+def run_parameter_gradients():
+    """The ways to dweight and dbias that small tensors miss, in both types of parameter."""
+    with pretending(**GPU | {"large": 1, "group_limit": 32}):
+        for op, shape, kernels in (
+            (LayerNorm(1), (3, 10, 6, 20), "norm_backward merge_sums"),
+            (LayerNorm(), (1, 3000), "norm_gradient_sums merge_sums norm_parameter_sums"),
+            (LayerNorm(0), (3000, 4), "norm_gradient_sums merge_sums norm_parameter_sums"),
+            (BatchNorm(training=True), (2000, 8), "merge_sums norm_gradient_apply"),
+        ):
+            for dtype in (np.float32, np.float16):
+                check_backward(op, inputs_for(op, shape, dtype), "opencl", record=(r := Record()))
+                assert kernels in " ".join(source.function for source in r.sources), (op, r.sources)
+
+
 def run_large_windows(dtype=np.float32, **facts):
     with pretending(**GPU | {"large": 1} | facts):
         for op, shape in LARGE_WINDOWS:
@@ -135,6 +149,7 @@ if __name__ == "__main__":
         run_large_windows(unit_steps=2**12)  # in several launches
     elif sys.argv[1] == "whole-sets":
         run_whole_sets_backward()
+        run_parameter_gradients()
     else:
         with pretending(**TARGETS[sys.argv[1]]):
             run_table()

@@ -22,7 +22,14 @@ from normviz.opencl import devices
 from normviz.opencl.replay import device_arrays
 from normviz.opencl.runtime import runtime
 from tests.ops.table import TUNED, label
-from tests.support import assert_same_results, inputs_for, need, with_dy, with_residual
+from tests.support import (
+    assert_same_results,
+    check_forward,
+    inputs_for,
+    need,
+    with_dy,
+    with_residual,
+)
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +70,24 @@ def test_every_op_stays_on_the_device(op, shape, dtype, queue, no_copies):
         if not isinstance(op, FoldBatchNorm):
             saved = {name: found[name] for name in op.backward_inputs if name in found}
             check(op.backward, sent(queue, with_dy(op, arrays)) | saved, queue)
+
+
+@pytest.mark.parametrize(("op", "shape"), [*TUNED, (BatchNorm(), (2, 3, 5))], ids=label)
+def test_16_bit_parameters_are_read_as_they_are(op, shape, queue):
+    arrays, record = inputs_for(op, shape, np.float16), Record()
+    op.forward(**sent(queue, arrays), backend="opencl", record=record)
+    if not isinstance(op, FoldBatchNorm):
+        op.backward(**sent(queue, with_dy(op, arrays)), backend="opencl", record=record)
+    assert record.sources
+    assert "convert" not in [source.function for source in record.sources]
+
+
+def test_16_bit_tensors_take_parameters_of_mixed_types(queue):
+    op, shape = BatchNorm(), (2, 3, 5)
+    for wide in op.inputs[1:]:
+        arrays = inputs_for(op, shape, np.float16) | {wide: inputs_for(op, shape)[wide]}
+        check_forward(op, arrays, "opencl")
+        check(op.backward, sent(queue, with_dy(op, arrays)), queue)
 
 
 def test_options_and_mixed_inputs_stay_on_the_device(queue, no_copies):

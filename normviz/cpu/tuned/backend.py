@@ -104,6 +104,8 @@ def _copy_job(elements: int, stored: DType, workers: int) -> Job:
 
 
 class NumbaBackend:
+    takes_16_bit_parameters = False
+
     def __init__(self, device: str | None = None, record: Record | None = None) -> None:
         self.record = record
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from normviz.errors import InputError
-from normviz.geometry.arrays import FLOAT32, FLOAT64, Array, DType
+from normviz.geometry.arrays import FLOAT32, FLOAT64, Array, DType, compute_type
 from normviz.geometry.backend import Affine, Fold, Residual, Running, Stats
 from normviz.geometry.record import Record
 from normviz.geometry.rows import Rows
@@ -24,6 +24,8 @@ EVICTION_BYTES = 2**28  # several times the last cache of today's devices
 
 
 class OpenCLBackend:
+    takes_16_bit_parameters = True  # converting each would cost a launch
+
     def __init__(self, device: str | None, record: Record | None) -> None:
         self.runtime, self.record = runtime(device), record
         if record:
@@ -95,10 +97,11 @@ class OpenCLBackend:
     ) -> None:
         def prepare(job: Job) -> None:
             channels = Sets(fold.groups, fold.outer, fold.period, fold.step, 1, 1)
-            step = _walk("fold.cl", "fold", channels, w.dtype, job.target)
+            parameter = build.table_type(folded_b.dtype)
+            step = _walk("fold.cl", "fold", channels, w.dtype, job.target, parameter)
             count = build.struct(build.index_type(w.size), folded_b.size)
             inputs = map(job.input, (w, b, *affine, stats.mean, stats.var))
-            arguments = folded_b.dtype.type(fold.eps), count, *inputs
+            arguments = compute_type(w.dtype).type(fold.eps), count, *inputs
             job.launch(
                 step.launch, step.plan, *arguments, job.output(folded_w), job.output(folded_b)
             )
@@ -119,11 +122,13 @@ class OpenCLBackend:
 
 
 @lru_cache(maxsize=256)
-def _walk(file: str, kernel: str, sets: Sets, dtype: DType, target: Target) -> Step:
+def _walk(
+    file: str, kernel: str, sets: Sets, dtype: DType, target: Target, parameter: str = "real"
+) -> Step:
     """A launch that visits every element and sums nothing."""
     plan = tiles.plan(tiles.best_view(sets), Load(dtype.itemsize), target)
     flags = build.type_flags(dtype) | {"IDX": build.index_type(plan.view.elements)}
-    return plan.step(file, kernel, flags, (Map(), tiles.set_map(sets)))
+    return plan.step(file, kernel, flags | {"PARAMETER": parameter}, (Map(), tiles.set_map(sets)))
 
 
 def repeat_cold(job: Job) -> None:

@@ -15,7 +15,7 @@ class Split(NamedTuple):
     """What follows norm_gradient_sums when no team has a whole set."""
 
     merge: Step
-    apply: Step
+    apply: Step | None  # None if the pass by weight writes dx
     weighed_in: str  # the kernel that multiplies dy by the weight: "sums", "merge" or "apply"
 
 
@@ -23,37 +23,46 @@ class Backward(NamedTuple):
     first: Step  # norm_backward, or norm_gradient_sums before a `split`
     measures: bool  # does `first` find the statistics itself?
     split: Split | None
-    parameter_sums: Step | None  # a pass for dweight and dbias, if `first` leaves no pieces of them
+    by_weight: Step | None  # a pass for dweight and dbias, if `first` leaves no pieces of them
     parameter_cut: Cut
     parameter_merge: Step
 
 
 @lru_cache(maxsize=1024)
 def backward_steps(p: Problem, given: bool, fixed: bool, parameters: bool) -> Backward:
+    """The launches for dx.
+
+    Args:
+        given: the statistics were saved.
+        fixed: they count as constants.
+        parameters: dweight or dbias is wanted too.
+    """
     plan, flags = _first_plan(p, fixed, parameters)
-    whole, size = takes_whole_sets(p, plan), p.norm.sets.period * p.norm.sets.pack
-    run = p.norm.sets.step if plan.view.columns and p.norm.sets.pack == 1 else 1
-    own_pass, cut = None, Cut(max(plan.pieces * plan.sums // (size * run), 1), size, run)
+    sets, whole = p.norm.sets, takes_whole_sets(p, plan)
+    in_one_launch = whole or fixed or "SET_IN_GROUP" in flags
+    weights, by_weight = sets.period * sets.pack, None
     if "COLUMN_SUMS" in flags:
-        cut = Cut(plan.groups, size, 1)
+        cut = Cut(plan.groups, weights, 1)
     elif flags["WEIGHTS"] != "FIXED" and parameters:
-        own_pass, cut = _parameter_pass(p)
-    measures = whole and not (given or own_pass)
-    if whole or fixed or "SET_IN_GROUP" in flags:
+        by_weight, cut = _pass_by_weight(p, writes_dx=not in_one_launch)
+    else:
+        run = sets.step if plan.view.columns and sets.pack == 1 else 1
+        cut = Cut(max(plan.pieces * plan.sums // (weights * run), 1), weights, run)
+    measures = whole and not (given or by_weight)
+    if in_one_launch:
         first, split = step(p, plan, FILE, "norm_backward", MEASURE=measures, **flags), None
     else:
-        first, split = (
-            step(p, plan, FILE, "norm_gradient_sums", **flags),
-            _split(p, plan, flags, cut),
-        )
-    return Backward(first, measures, split, own_pass, cut, merge_step(p, "merge_sums", cut))
+        first = step(p, plan, FILE, "norm_gradient_sums", **flags)
+        split = _split(p, plan, flags, cut, applies=not by_weight)
+    merge = merge_step(p, "merge_sums", cut, p.parameter_type)
+    return Backward(first, measures, split, by_weight, cut, merge)
 
 
 def _first_plan(p: Problem, fixed: bool, parameters: bool) -> tuple[Tiles, dict[str, Any]]:
     view, weights = norm_plans.view_and_weights(p.norm.sets)
     if weights == "SAME" and not view.columns and view.run >= 32:  # a tile per plane
         view, weights = TileLayout(view.A * view.runs, 1, view.run, view.run), "FIXED"
-    if parameters and weights == "NEXT" and (per_element := _column_sums_plan(p, view)):
+    if parameters and weights != "FIXED" and (per_element := _column_sums_plan(p, view)):
         return per_element, {"WEIGHTS": weights, "COLUMN_SUMS": True}
     plan = tiles.plan(view, p.load(tensors=2, whole=not fixed), p.target)
     if takes_whole_sets(p, plan):
@@ -75,11 +84,14 @@ def _set_in_group_plan(p: Problem, view: TileLayout) -> Tiles | None:
     return tiles.plan_side_by_side(view, channels, p.load(tensors=2), p.target)
 
 
-def _split(p: Problem, plan: Tiles, flags: dict[str, Any], by_weight: Cut) -> Split:
+def _split(p: Problem, plan: Tiles, flags: dict[str, Any], by_weight: Cut, applies: bool) -> Split:
     by_set, weighed_in = norm_plans.set_cut(p, plan), "sums"
     if flags["WEIGHTS"] == "FIXED":  # in batch norm the sets' sums are the parameters' too
         weighed_in = "apply" if by_set == by_weight else "merge"
-    merge = merge_step(p, "merge_sums", by_set, Map(0, 0, by_weight.run, by_weight.sums))
+    weight_of = Map(0, 0, by_weight.run, by_weight.sums) if weighed_in == "merge" else None
+    merge = merge_step(p, "merge_sums", by_set, p.real, weight_of)
+    if not applies:
+        return Split(merge, None, weighed_in)
     view = norm_plans.in_memory_order(plan.view, flags["WEIGHTS"])
     walk = tiles.plan(view, p.load(tensors=2), p.target)
     flags = flags | {"WEIGH_SUMS": weighed_in == "apply", "LAST_USE": True}
@@ -88,22 +100,25 @@ def _split(p: Problem, plan: Tiles, flags: dict[str, Any], by_weight: Cut) -> Sp
 
 
 def _column_sums_plan(p: Problem, view: TileLayout) -> Tiles | None:
-    """A plan for kernels/tuned/column_sums.cl, if this is layer norm on enough rows that fit."""
-    target, itemsize = p.target, p.x_type.itemsize
-    if view.runs > 1 or view.run != p.norm.sets.period:
+    """A plan for kernels/tuned/column_sums.cl, if this is layer norm on enough sets that fit."""
+    sets, target, itemsize = p.norm.sets, p.target, p.x_type.itemsize
+    on_last_axes = view.runs == 1 and view.run == sets.period and sets.step == 1
+    on_inner_axis = view.columns and (view.runs, view.width, 1) == (sets.period, sets.step, sets.R2)
+    if not (on_last_axes or on_inner_axis):
         return None
-    plan = tiles.plan(view, p.load(tensors=4, whole=True), target)  # x, dy and the two sums
-    if plan.chunks > 1 or not (plan.held or target.cpu):
+    # An item holds x and dy, and along a row also a sum for each of its elements in both gradients.
+    plan = tiles.plan(view, p.load(tensors=4 if on_last_axes else 2, whole=True), target)
+    if plan.chunks > 1 or not (plan.held or (target.cpu and on_last_axes)):
         return None
     # Fill the device once, but keep a work-group's partial sums a small share of what it reads.
     per_unit = 8 if target.cpu else max(2048 // itemsize // (plan.team * plan.teams), 1)
-    rounds = ceil_div(p.norm.sets.number, per_unit * target.units * plan.teams)
+    rounds = ceil_div(plan.number, per_unit * target.units * plan.teams)
     plan = plan._replace(rounds=min(max(rounds, ceil_div(96, itemsize * plan.teams)), 512))
     idle = view.elements >= target.large and plan.groups <= target.units // 2
     return None if idle else plan
 
 
-def _parameter_pass(p: Problem) -> tuple[Step, Cut]:
+def _pass_by_weight(p: Problem, writes_dx: bool) -> tuple[Step, Cut]:
     """Walk the tensor by weight instead of by set, and look each element's statistics up."""
     s = p.norm.sets
     elements, size = s.number * s.n, s.period * s.pack
@@ -117,6 +132,6 @@ def _parameter_pass(p: Problem) -> tuple[Step, Cut]:
     elif s.pack == 1 and not columns and (s.step, 1) == (s.B, s.R2):
         stats = "NEXT"  # layer norm on an inner axis
     view = tiles.column_view(by_weight, False) if columns else tiles.row_view(by_weight)
-    plan = tiles.plan(view, p.load(tensors=2, sums_only=True), p.target)
-    sums = step(p, plan, FILE, "norm_gradient_sums", STATS=stats)
+    plan = tiles.plan(view, p.load(tensors=2, sums_only=not writes_dx), p.target)
+    sums = step(p, plan, FILE, "norm_parameter_sums", STATS=stats, WRITES_DX=writes_dx)
     return sums, Cut(plan.pieces * plan.sums // size, size, 1)

@@ -26,12 +26,23 @@ class Problem(NamedTuple):
     in_place: bool
     target: Target
     residual: bool
+    parameter_type: DType
+    statistic_type: DType
+
+    @property
+    def real(self) -> DType:
+        return compute_type(self.x_type)
 
     @property
     def flags(self) -> dict[str, Any]:
-        types = build.type_flags(self.x_type, self.y_type)
-        types["RESIDUAL"] = self.residual
-        return types | {"IDX": self.index_type, "PADDED": self.padded, "CENTRE": self.norm.centre}
+        return build.type_flags(self.x_type, self.y_type) | {
+            "PARAMETER": build.table_type(self.parameter_type),
+            "STATISTIC": build.table_type(self.statistic_type),
+            "IDX": self.index_type,
+            "PADDED": self.padded,
+            "CENTRE": self.norm.centre,
+            "RESIDUAL": self.residual,
+        }
 
     def load(self, **needs: Any) -> Load:
         return Load(self.x_type.itemsize, self.padded, **needs)
@@ -80,10 +91,13 @@ class Cut(NamedTuple):
         return self.pieces * self.sums * self.run
 
 
-def merge_step(p: Problem, kernel: str, cut: Cut, weight_of: Map | None = None) -> Step:
-    real = compute_type(p.x_type)
-    plan = tiles.merge_plan(*cut, real.itemsize, p.target)
-    flags = build.type_flags(real) | {"IDX": p.index_type}
+def merge_step(p: Problem, kernel: str, cut: Cut, out: DType, weight_of: Map | None = None) -> Step:
+    """The pieces have the compute type, and the results the type `out`."""
+    large = p.norm.sets.number * p.norm.sets.n >= p.target.large
+    plan = tiles.merge_plan(*cut, p.real.itemsize, p.target, large)
+    weight_type = p.parameter_type if weight_of else p.real
+    flags = build.type_flags(weight_type, out)
+    flags |= {"IDX": p.index_type, "PARAMETER": build.table_type(weight_type)}
     if p.target.cpu and p.target.fp64:
         flags["ACC"] = "double"  # one item adds thousands of pieces in a row
     return plan.step("merge.cl", kernel, flags, (weight_of or Map(), Map(0, 0, cut.run, cut.sums)))
@@ -102,7 +116,7 @@ def measure_steps(p: Problem) -> tuple[Step, Step]:
     view, weights = view_and_weights(p.norm.sets)
     plan = tiles.plan(view, p.load(sums_only=True), p.target)
     measure = step(p, plan, "norm_forward.cl", "norm_measure", WEIGHTS=weights)
-    return measure, merge_step(p, "merge_moments", set_cut(p, plan))
+    return measure, merge_step(p, "merge_moments", set_cut(p, plan), p.real)
 
 
 @lru_cache(maxsize=1024)

@@ -11,11 +11,12 @@ from normviz.geometry.sets import Norm
 from normviz.opencl import build
 from normviz.opencl.job import Job
 from normviz.opencl.tuned import gradient_plans, norm_plans
-from normviz.opencl.tuned.gradient_plans import Split
+from normviz.opencl.tuned.gradient_plans import Backward
 from normviz.opencl.tuned.norm_plans import Cut, Problem
 from normviz.opencl.tuned.tiles import Step
 
 Pair = tuple[Any, Any]  # two buffers
+ABSENT: Pair = None, None
 
 
 def forward(
@@ -28,7 +29,8 @@ def forward(
     running: Running | None,
     residual: Residual,
 ) -> None:
-    p = _problem(job, norm, y.elements.dtype, x, y, residual.values)
+    parameters = *affine, running.mean if running else None
+    p = _problem(job, norm, x, y, y.elements.dtype, residual.values, parameters, stats)
     main = norm_plans.forward_step(p, stats.given)
     source = (
         job.input(x.elements),
@@ -40,10 +42,9 @@ def forward(
     moments = move(stats.mean), move(stats.var)
     if main.launch.kernel == "norm_apply" and not stats.given:
         _measure(job, p, source, moments)
-    real = stats.var.dtype
     shares, running_buffers = _running(job, running)
-    formula = np.array((norm.eps, norm.scale, *_bounds(norm, real), *shares), real)
-    tables = job.input(affine.weight), job.input(affine.bias), *moments, *running_buffers
+    formula = np.array((norm.eps, norm.scale, *_bounds(norm, p.real), *shares), p.real)
+    tables = job.input(affine.weight), job.input(affine.bias), *running_buffers, *moments
     _launch(job, main, formula, *source, *target, *tables)
     job.describe(main.tiles.describe)
 
@@ -69,75 +70,85 @@ def backward(
     grads: Affine,
     residual: Array | None,
 ) -> None:
-    p, real = _problem(job, norm, dx.dtype, x, dy, residual), stats.var.dtype
+    p = _problem(job, norm, x, dy, dx.dtype, residual, (weight, *grads), stats)
     parameters = grads.weight is not None or grads.bias is not None
     steps = gradient_plans.backward_steps(p, stats.given, fixed_stats, parameters)
     source = job.input(x.elements), build.rows(p.index_type, x.width, x.pitch), job.input(residual)
-    moments: Pair = None, None
+    moments = ABSENT
     if stats.given:
         moments = job.input(stats.mean), job.input(stats.var)
     elif not steps.measures:
-        moments = _scratch(job, norm.sets.number, real)
+        moments = _scratch(job, norm.sets.number, p.real)
         _measure(job, p, source, moments)
-    formula = np.array((norm.eps, norm.sets.n, norm.centre, not fixed_stats), real)
-    tensors = formula, *source, job.input(dy.elements), build.rows(p.index_type, dy.width, dy.pitch)
-    gamma, results = job.input(weight), (job.output(grads.bias), job.output(grads.weight))
-    inputs, own_pass = (*tensors, gamma, *moments), steps.parameter_sums
-
+    formula = np.array((norm.eps, norm.sets.n, norm.centre, not fixed_stats), p.real)
+    gradient = job.input(dy.elements), build.rows(p.index_type, dy.width, dy.pitch)
+    gamma = job.input(weight)
+    inputs = formula, *source, *gradient, gamma, *moments
+    dx_buffer, results = job.output(dx), (job.output(grads.bias), job.output(grads.weight))
     if steps.split:
-        pieces = _split_dx(job, p, steps.first, steps.split, inputs, gamma, job.output(dx), results)
+        pieces = _split_sets(job, p, steps, inputs, gamma, dx_buffer, results)
     else:
-        pieces = (None, None) if own_pass else _pieces(job, steps.parameter_cut, results, real)
-        _launch(job, steps.first, *inputs, job.output(dx), *pieces)
-    if own_pass:
-        pieces = _pieces(job, steps.parameter_cut, results, real)
-        _launch(job, own_pass, *tensors, None, *moments, *pieces)
+        pieces = _pieces(job, p, steps.parameter_cut, results)
+        _launch(job, steps.first, *inputs, dx_buffer, *(ABSENT if steps.by_weight else pieces))
+        if steps.by_weight:
+            _launch(job, steps.by_weight, *inputs, None, *ABSENT, *pieces)
     if parameters and pieces is not results:
         _launch(job, steps.parameter_merge, None, *pieces, *results)
     job.describe(steps.first.tiles.describe)
 
 
-def _split_dx(
-    job: Job, p: Problem, first: Step, split: Split, inputs: Any, gamma: Any, dx: Any, results: Pair
+def _split_sets(
+    job: Job, p: Problem, steps: Backward, inputs: Any, gamma: Any, dx: Any, results: Pair
 ) -> Pair:
-    """Sum each chunk, merge, and write dx. Returns the pieces, or `results` if it filled those."""
-    real = compute_type(p.x_type)
-    pieces = _scratch(job, norm_plans.set_cut(p, first.tiles).size, real)
-    sums = _scratch(job, p.norm.sets.number, real)
-    if split.weighed_in == "apply":
-        sums = results[0] or sums[0], results[1] or sums[1]
-    _launch(job, first, *inputs, *pieces)
-    _launch(job, split.merge, gamma if split.weighed_in == "merge" else None, *pieces, *sums)
-    _launch(job, split.apply, *inputs, dx, *sums)
-    return results if split.weighed_in == "apply" else pieces
+    """Sum each chunk, merge, and write dx. Returns the pieces of `results`, or those if filled."""
+    assert steps.split
+    merge, apply, weighed_in = steps.split
+    pieces = _scratch(job, norm_plans.set_cut(p, steps.first.tiles).size, p.real)
+    sums = _scratch(job, p.norm.sets.number, p.real)
+    _launch(job, steps.first, *inputs, *pieces)
+    _launch(job, merge, gamma if weighed_in == "merge" else None, *pieces, *sums)
+    if steps.by_weight:
+        pieces = _pieces(job, p, steps.parameter_cut, results)
+        _launch(job, steps.by_weight, *inputs, dx, *sums, *pieces)
+        return pieces
+    assert apply
+    _launch(job, apply, *inputs, dx, *sums, *results)
+    return results if weighed_in == "apply" else pieces
 
 
-def _pieces(job: Job, cut: Cut, results: Pair, real: DType) -> Pair:
-    """Room for the partial sums of dbias and dweight. A single piece is the result itself."""
-    if cut.size == cut.sums:
+def _pieces(job: Job, p: Problem, cut: Cut, results: Pair) -> Pair:
+    """Room for the partial sums of dbias and dweight. A single piece may be the result itself."""
+    if cut.size == cut.sums and p.parameter_type == p.real:
         return results
-    dbias, dweight = (wanted and job.scratch(cut.size, real) for wanted in results)
+    dbias, dweight = (wanted and job.scratch(cut.size, p.real) for wanted in results)
     return dbias, dweight
 
 
 def _problem(
-    job: Job, norm: Norm, y_type: DType, x: Rows, other: Rows, residual: Array | None
+    job: Job,
+    norm: Norm,
+    x: Rows,
+    other: Rows,
+    y_type: DType,
+    residual: Array | None,
+    parameters: tuple[Array | None, ...],
+    stats: Stats,
 ) -> Problem:
-    padded = not (x.dense and other.dense)
-    index_type = build.index_type(x.elements.size, other.elements.size)
-    plain = (norm.scale, norm.low, norm.high) == (1, -np.inf, np.inf)
-    in_place = not job.target.cpu and job.overlap(x.elements, other.elements)
-    shape_only = norm._replace(eps=0.0, scale=1.0, low=0.0, high=0.0)
+    """`other` is y or dy."""
+    x_type = x.elements.dtype
+    parameter_types = (table.dtype for table in parameters if table is not None)
     return Problem(
-        shape_only,
-        x.elements.dtype,
-        y_type,
-        padded,
-        index_type,
-        plain,
-        in_place,
-        job.target,
-        residual is not None,
+        norm=norm._replace(eps=0.0, scale=1.0, low=0.0, high=0.0),  # these are arguments
+        x_type=x_type,
+        y_type=y_type,
+        padded=not (x.dense and other.dense),
+        index_type=build.index_type(x.elements.size, other.elements.size),
+        plain=(norm.scale, norm.low, norm.high) == (1, -np.inf, np.inf),
+        in_place=not job.target.cpu and job.overlap(x.elements, other.elements),
+        target=job.target,
+        residual=residual is not None,
+        parameter_type=next(parameter_types, compute_type(x_type)),
+        statistic_type=stats.var.dtype,
     )
 
 
@@ -160,7 +171,7 @@ def _scratch(job: Job, elements: int, real: DType) -> Pair:
 
 def _measure(job: Job, p: Problem, source: tuple[Any, ...], moments: Pair) -> None:
     measure, merge = norm_plans.measure_steps(p)
-    plan, real = measure.tiles, compute_type(p.x_type)
+    plan, real = measure.tiles, p.real
     counts = job.scratch(plan.chunks, real)
     if norm_plans.takes_whole_sets(p, plan):
         _launch(job, measure, *source, counts, *moments)

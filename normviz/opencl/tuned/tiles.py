@@ -10,6 +10,7 @@ from normviz.opencl.runtime import Launch, Target
 
 # A GPU item holds about this many vectors, and never more than MOST_HELD.
 HELD, MOST_HELD = 4, 10
+MOST_PIECES_HELD = 32  # by an item that merges partial results
 GROUP = 256
 # NVIDIA's compute units have 65,536 registers: for 800 items, 64 for values and 16 for the rest.
 CRAMMED_TEAM, CRAMMED_VALUES = 800, 64
@@ -372,7 +373,9 @@ def _streamed(tiles: Tiles, target: Target) -> Tiles:
     return tiles._replace(held=0, chunk_vectors=iterations * tiles.team)
 
 
-def merge_plan(pieces: int, sums: int, run: int, itemsize: int, target: Target) -> Tiles:
+def merge_plan(
+    pieces: int, sums: int, run: int, itemsize: int, target: Target, large: bool
+) -> Tiles:
     """A team adds up the (pieces, run) partial results of each of the sums."""
     sets = Sets(1, pieces, sums, run, 1, 1)
     columns = run == 1 and sums >= 256
@@ -382,4 +385,7 @@ def merge_plan(pieces: int, sums: int, run: int, itemsize: int, target: Target) 
     group = power_below(min(target.group_limit, 1024 if pieces * run > 1024 else GROUP))
     team = max(group // 8, 1) if columns else group if pieces * run > 256 else min(32, group)
     tiles = Tiles(view, 1, aligned=True, team=team, teams=group // team)
+    # Unrolled, all of an item's loads wait together. A power of two keeps the builds few.
+    if large and (held := power_above(ceil_div(tiles.vectors, team))) <= MOST_PIECES_HELD:
+        tiles = tiles._replace(held=held)
     return with_summation(tiles, Load(itemsize), target)
