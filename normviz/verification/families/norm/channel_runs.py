@@ -33,7 +33,8 @@ def other_run(m: Mismatch, op: NormOp) -> Iterator[Finding]:
         c = i // run % C
         x_hat = (values[i] - tables["mean"][c]) * tables["rstd"][c] if normalise else values[i]
         result = (x_hat * tables["weight"][c] + tables["bias"][c]) * op.scale
-        return np.clip(result, *op.clamp or (-np.inf, np.inf))
+        clamped: Array = np.clip(result, *op.clamp or (-np.inf, np.inf))
+        return clamped
 
     for run in _runs(m.got.shape, int(wrong[0])):
         for what, start in starts.items():
