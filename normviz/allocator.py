@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -17,7 +18,11 @@ from normviz.geometry.arrays import Array, DType, Shape
 POISON = os.environ.get("NORMVIZ_POISON") == "1"
 CACHE_LINE, PAGE = 64, 4096
 RECYCLED = range(2**20, 2**28)  # bytes of an output whose memory is kept for the next
-_spare: deque[memoryview] = deque(maxlen=2)
+LARGE_BLOCK = 2**23  # bytes
+# A call has up to two large outputs, and beside them up to four tables such as dweight.
+_spare_large: deque[memoryview] = deque(maxlen=2)
+_spare_small: deque[memoryview] = deque(maxlen=4)
+_in_use: dict[int, weakref.ref[Array]] = {}  # a reference must live for its callback to be called
 _replacement: ContextVar[Callable[[Shape, DType], Array] | None] = ContextVar("new", default=None)
 
 
@@ -29,28 +34,40 @@ def _new_block(nbytes: int) -> memoryview:
     return block.data[start : start + nbytes]
 
 
-def _take_block(nbytes: int) -> memoryview:
-    for _ in range(len(_spare)):
+def _take_block(spare: deque[memoryview], nbytes: int) -> memoryview:
+    for _ in range(len(spare)):
         try:
-            block = _spare.pop()
+            block = spare.pop()
         except IndexError:  # another thread took the last. Each deque operation is atomic
             break
         if block.nbytes == nbytes:
             return block
-        _spare.appendleft(block)
+        spare.appendleft(block)
     return _new_block(nbytes)
 
 
-def _recycled(nbytes: int, dtype: DType) -> Array:
-    """Elements that start on a page, in the memory of a dead output of this size if one is kept.
+def _recycled(nbytes: int, shape: Shape, dtype: DType) -> Array:
+    """An array that starts on a page, in the memory of a dead output of this size if one is kept.
 
     The system zeroes fresh pages as they are first touched, which takes as long as a whole op.
     """
-    block = _take_block(nbytes)
+    spare, in_use = _spare_large if nbytes >= LARGE_BLOCK else _spare_small, _in_use
+    block = _take_block(spare, nbytes)
+
+    def give_back(_: object) -> None:
+        del in_use[id(block)]
+        spare.append(block)
+
     # The block is no array, so every view of the result keeps `elements` itself alive.
     elements = np.frombuffer(block, dtype)
-    weakref.finalize(elements, _spare.append, block).atexit = False
-    return elements
+    in_use[id(block)] = weakref.ref(elements, give_back)
+    return elements.reshape(shape)
+
+
+def _poisoned(make: Callable[[], Array]) -> Array:
+    array = make()
+    array.fill(113 if array.dtype.kind in "iu" else np.nan)
+    return array
 
 
 def check_room(nbytes: int) -> None:
@@ -72,14 +89,17 @@ def replaced_by(new_array: Callable[[Shape, DType], Any]) -> Iterator[None]:
         _replacement.reset(token)
 
 
-def allocate(shape: Shape | int, dtype: DType) -> Array:
-    """An output for a kernel to fill."""
-    if new_array := _replacement.get():
-        return new_array(shape if isinstance(shape, tuple) else (shape,), dtype)
-    nbytes = (prod(shape) if isinstance(shape, tuple) else shape) * dtype.itemsize
+def maker(shape: Shape, dtype: DType) -> Callable[[], Array]:
+    """A function that makes such outputs."""
+    nbytes = prod(shape) * dtype.itemsize
     check_room(nbytes)
     large = RECYCLED.start <= nbytes < RECYCLED.stop
-    array = _recycled(nbytes, dtype).reshape(shape) if large else np.empty(shape, dtype)
-    if POISON:
-        array.fill(113 if dtype.kind in "iu" else np.nan)
-    return array
+    make = partial(_recycled, nbytes, shape, dtype) if large else partial(np.empty, shape, dtype)
+    return partial(_poisoned, make) if POISON else make
+
+
+def allocate(shape: Shape | int, dtype: DType) -> Array:
+    """An output for a kernel to fill."""
+    shape = shape if isinstance(shape, tuple) else (shape,)
+    new_array = _replacement.get()
+    return new_array(shape, dtype) if new_array else maker(shape, dtype)()

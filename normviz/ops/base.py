@@ -145,7 +145,7 @@ class Op:
                 take a `residual`: they normalise x + residual, and return that as `sum`.
         """
         task, plain = Pass(self), tuned and out is None and device is None and record is None
-        if backend == "opencl" and plain and (repeated := _repeated(task, x, arrays)):
+        if plain and (repeated := _repeated(task, backend, x, arrays)):
             return repeated
         given = self._gather(x, arrays, self.all_inputs, self.required, backend)
         if getattr(out, "is_cpu", False) and not getattr(out, "requires_grad", False):
@@ -187,7 +187,7 @@ class Op:
         """
         task = Pass(self, backward=True, fixed_stats=bool(fixed_stats))
         plain = tuned and device is None and record is None
-        if backend == "opencl" and plain and (repeated := _repeated(task, x, arrays)):
+        if plain and (repeated := _repeated(task, backend, x, arrays)):
             return repeated
         self._check_differentiable()
         known, needed = self.all_inputs + self.backward_inputs, (*self.required, "dy")
@@ -245,6 +245,10 @@ class Op:
         if name == "opencl":
             results: Arrays = _opencl().call(task, tuned, given, out, device, record, on_backend)
             return results
+        if tuned and out is None and record is None:
+            replayed: Arrays | None = _numba().call(task, given)
+            if replayed:
+                return replayed
         return on_backend(given, out, device)
 
     def has_tuned_kernel(self, shape: Shape) -> bool:
@@ -275,7 +279,7 @@ class Op:
 
 
 class Pass(NamedTuple):
-    """One pass of an op. OpenCL keeps the launches that each has needed, to replay them."""
+    """One pass of an op. The backends keep the launches that each has needed, to replay them."""
 
     op: Op
     backward: bool = False
@@ -294,9 +298,16 @@ class Pass(NamedTuple):
         (check_out if isinstance(out, np.ndarray) else _check_like_result)(out, shape, dtype)
 
 
-def _repeated(task: Pass, x: Any, arrays: dict[str, Any]) -> Arrays | None:
-    """A call on device arrays that is like an earlier one skips every check, to start sooner."""
-    return _opencl().repeat(task, arrays | {"x": x}) if is_device_array(x) else None
+def _repeated(task: Pass, backend: str, x: Any, arrays: dict[str, Any]) -> Arrays | None:
+    """A call that is like an earlier one, which passed every check, skips them to start sooner."""
+    if backend == "opencl" and is_device_array(x):
+        return _opencl().repeat(task, arrays | {"x": x})  # type: ignore[no-any-return]
+    if backend != "numba" or not _numba.cache_info().currsize:  # no call has loaded it yet
+        return None
+    try:
+        return _numba().repeat(task, arrays | {"x": x})  # type: ignore[no-any-return]
+    except MemoryError:  # the ordinary way says which array was too large
+        return None
 
 
 def _checked(name: str, value: Any, backend: str) -> Array:
@@ -312,6 +323,11 @@ def _checked(name: str, value: Any, backend: str) -> Array:
 def _opencl() -> Any:
     import_module("normviz.opencl.devices").working()  # without a driver pyopencl may not load
     return import_module("normviz.opencl.replay.calls")
+
+
+@cache
+def _numba() -> Any:
+    return import_module("normviz.cpu.tuned.replay")
 
 
 @cache

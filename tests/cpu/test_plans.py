@@ -17,7 +17,7 @@ from normviz import (
     RMSNorm,
     allocator,
 )
-from normviz.cpu.tuned import backend, norm_plan, pool_large_plan, pool_plan
+from normviz.cpu.tuned import backend, norm_plan, pool_large_plan, pool_plan, replay
 from tests.support import check_backward, check_both, check_forward, inputs_for, padded, with_dy
 
 
@@ -27,10 +27,12 @@ def workers(monkeypatch):
 
     def use(count):
         monkeypatch.setattr(backend, "workers_for", lambda elements: int(count))
+        replay._recipes.clear()
 
     def forget():
         backend._norm_job.cache_clear()
         backend._pool_job.cache_clear()
+        replay._recipes.clear()
 
     for name, value in {"TILE": 64, "BAND": 16, "BLOCK": 40, "MOST_ADDITIONS": 4}.items():
         monkeypatch.setattr(norm_plan, name, value)
@@ -170,6 +172,7 @@ def test_a_tensor_written_past_the_cache_is_whole_at_any_alignment(offset):
 )
 def test_working_memory_is_under_a_tenth_of_x(op, shape, monkeypatch):
     monkeypatch.setattr(allocator, "RECYCLED", range(0))
+    monkeypatch.setattr(replay, "_recipes", {})
     monkeypatch.setattr(backend, "workers_for", lambda elements: 2)
     arrays = {name: np.ones(size, np.float32) for name, size in op.input_shapes(shape).items()}
     dy = op.forward(**arrays)["y"]

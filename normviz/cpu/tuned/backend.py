@@ -1,5 +1,6 @@
 """The numba backend: plan a call once, then hand its arrays to the compiled loops."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import inf, prod
 from time import perf_counter
@@ -24,6 +25,9 @@ from normviz.geometry.rows import Rows
 from normviz.geometry.sets import Norm, Sets
 from normviz.geometry.windows import Pool
 
+# A step of a call takes its arrays. If it returns True, the op must check its inputs' values.
+Step = Callable[[tuple[Any, ...]], bool | None]
+INDEX = np.dtype(np.int64)
 NO_RUNNING = (None,) * 4
 NO_AFFINE = Affine(None, None)
 
@@ -38,9 +42,15 @@ class Job(NamedTuple):
     winners: DType | None = None  # and of its lines of indices, if it has any
 
 
-def scratch(elements: int, dtype: DType = FLOAT64) -> Array:
-    """With room to start on a cache line."""
-    return np.empty(elements + CACHE_LINE, dtype)
+def _zero(arrays: tuple[Array | None, ...]) -> None:
+    for array in arrays:
+        if array is not None:
+            array.fill(0)
+
+
+def _found_strays(arrays: tuple[Array, ...]) -> bool:
+    """Of a max pool's backward pass: did any worker meet a saved index outside its window?"""
+    return any(arrays[-1].tolist())
 
 
 def _without_padding(rows: Rows) -> Array:
@@ -93,12 +103,12 @@ def _fold_job(fold: Fold, stored: DType, workers: int) -> Job:
 
 
 @lru_cache(maxsize=64)
-def _copy_job(elements: int, stored: DType, workers: int) -> Job:
+def _copy_job(elements: int, stored: DType, result: DType, workers: int) -> Job:
     stage = Stage(
         [folding.copy], [Cut(), Cut(), Cut(), Cut(elements, -(-elements // (64 * workers)) * 64)]
     )
     program = Program(
-        [stage], Fold(1, 1, 1, elements, 0.0), Variant(stored.name, stored.name), workers, elements
+        [stage], Fold(1, 1, 1, elements, 0.0), Variant(stored.name, result.name), workers, elements
     )
     return Job(program, None, "Each thread copies one stretch.")
 
@@ -174,19 +184,17 @@ class NumbaBackend:
         )
         job = self._plan(_norm_job, norm, dx.dtype, dx.dtype, workers_for(dx.size), request)
         p, recent = job.plan, grads
-        tallies = np.zeros(2 * p.workers * p.tally) if p.tally else None
+        tallies = self._scratch(2 * p.workers * p.tally, make=np.zeros) if p.tally else None
         if p.recent:
             size, real = p.workers * p.recent, stats.var.dtype
-            recent = Affine(np.zeros(size, real), np.zeros(size, real))
+            recent = Affine(*(self._scratch(size, real, np.zeros) for _ in grads))
         elif p.tally:
             recent = NO_AFFINE
         else:
-            for gradient in grads:
-                if gradient is not None:
-                    gradient.fill(0)
+            self._take(_zero, grads)
         inputs = _contiguous(x), residual, None, None, weight, None
         forward = *inputs, *self._working(job, stats), *NO_RUNNING
-        sums = np.empty(2 * p.parts * p.slots)
+        sums = self._scratch(2 * p.parts * p.slots)
         self._run(job, (*forward, _contiguous(dy), dx, *grads, sums, tallies, *recent))
 
     def pool_forward(self, pool: Pool, x: Rows, y: Array, indices: Array | None) -> None:
@@ -196,7 +204,7 @@ class NumbaBackend:
         means = None
         if pool_plan.averages_columns(pool):
             sets = Sets(pool.P, pool.taps, pool.C, 1, 1, 1)
-            means, variances = np.empty((2, y.size), compute_type(y.dtype))
+            means, variances = (self._scratch(y.size, compute_type(y.dtype)) for _ in range(2))
             norm = Norm(sets, True, 0.0, 1.0, -inf, inf)
             self._normalise(norm, x, NO_AFFINE, Stats(means, variances, given=False), None, None)
         workers = workers_for(y.size if means is not None else max(x.size, y.size))
@@ -209,7 +217,7 @@ class NumbaBackend:
 
     def pool_backward(self, pool: Pool, x: Rows, dy: Array, dx: Array) -> None:
         if pool.maximum and pool_large_plan.suits(pool):
-            indices = allocate(dy.size, np.dtype(np.int64))
+            indices = allocate(dy.size, INDEX)
             # y is not wanted, so dx holds it meanwhile if there is room.
             y = dx[: dy.size] if dy.size <= dx.size else allocate(dy.size, dy.dtype)
             self.pool_forward(pool, x, y, indices)
@@ -231,10 +239,12 @@ class NumbaBackend:
         if isinstance(job.plan, pool_large.Plan):
             self._run(job, (dy, dx, None, *lines))
             return False
-        sums = np.empty(workers * job.plan.box, compute_type(dx.dtype)) if job.plan.box else dx
-        strays = np.zeros(workers, np.int64)
-        self._run(job, (x, None, indices, dy, dx, *lines, sums, None, strays))
-        return indices is not None and bool(strays.any())
+        boxes = workers * job.plan.box
+        sums = self._scratch(boxes, compute_type(dx.dtype)) if boxes else dx
+        strays = self._scratch(workers, INDEX, np.zeros)
+        arrays = x, None, indices, dy, dx, *lines, sums, None, strays
+        self._run(job, arrays)
+        return indices is not None and bool(self._take(_found_strays, arrays))
 
     def fold(
         self,
@@ -247,19 +257,23 @@ class NumbaBackend:
         folded_b: Array,
     ) -> None:
         job = self._plan(_fold_job, fold, w.dtype, workers_for(w.size))
-        self._run(job, (w, folded_w, b, *affine, *stats[:2], np.empty_like(folded_b), folded_b))
+        scales = self._scratch(folded_b.size, folded_b.dtype)
+        self._run(job, (w, folded_w, b, *affine, *stats[:2], scales, folded_b))
 
     def copy(self, source: Array, target: Array) -> None:
-        """Copy a contiguous array with the same threads and vectors: the floor for every op."""
-        job = self._plan(_copy_job, source.size, source.dtype, workers_for(source.size))
+        """Copy a contiguous array, perhaps into another type. That is the floor for every op."""
+        size = source.size
+        job = self._plan(_copy_job, size, source.dtype, target.dtype, workers_for(size))
         self._run(job, (source, target))
 
     def _working(self, job: Job, stats: Stats) -> tuple[Array | None, ...]:
         p, real = job.plan, stats.var.dtype
-        moments = np.empty(2 * p.parts * p.slots) if p.measured else None
-        of_sets, table = np.empty(SET_TABLES * p.workers * p.sets, real), p.workers * p.table
-        tables = (scratch(COLUMN_TABLES * table, real), scratch(2 * table)) if table else NO_AFFINE
-        return stats.mean, stats.var, moments, of_sets, *tables
+        moments = self._scratch(2 * p.parts * p.slots) if p.measured else None
+        of_sets = self._scratch(SET_TABLES * p.workers * p.sets, real)
+        table = p.workers * p.table
+        of_columns = self._aligned_scratch(COLUMN_TABLES * table, real) if table else None
+        totals = self._aligned_scratch(2 * table, FLOAT64) if table else None
+        return stats.mean, stats.var, moments, of_sets, of_columns, totals
 
     def _lines(self, job: Job, workers: int) -> tuple[Array, Array | None]:
         """The workers' scratch for values, and for indices."""
@@ -267,8 +281,23 @@ class NumbaBackend:
             values = indices = pool_large.PATCHES * job.plan.patch
         else:
             values, indices = LINES * job.plan.line, INDEX_LINES * job.plan.line
-        winners = None if job.winners is None else scratch(workers * indices, job.winners)
-        return scratch(workers * values, job.sums), winners
+        lines = self._aligned_scratch(workers * values, job.sums)
+        if job.winners is None:
+            return lines, None
+        return lines, self._aligned_scratch(workers * indices, job.winners)
+
+    def _aligned_scratch(self, elements: int, dtype: DType) -> Array:
+        """With room to start on a cache line."""
+        return self._scratch(elements + CACHE_LINE, dtype)
+
+    # All memory comes from `_scratch` or `allocate`, and all work goes through `_take`, so that
+    # `replay` can record a call.
+
+    def _scratch(self, elements: int, dtype: DType = FLOAT64, make: Any = np.empty) -> Array:
+        return make(elements, dtype)  # type: ignore[no-any-return]
+
+    def _take(self, step: Step, arrays: tuple[Any, ...]) -> bool | None:
+        return step(arrays)
 
     def _plan(self, make: Any, *problem: Any) -> Job:
         """`make` is cached. Only a call that has to build its job counts as compiling."""
@@ -281,11 +310,10 @@ class NumbaBackend:
         return job
 
     def _run(self, job: Job, arrays: tuple[Any, ...]) -> None:
-        record = self.record
+        record, start = self.record, perf_counter()
+        self._take(job.program.run, arrays)
         if record is None:
-            return job.program.run(arrays)
-        start = perf_counter()
-        job.program.run(arrays)
+            return
         record.kernel += perf_counter() - start
         record.device, record.kind, record.plan = cpu_name(), "CPU", record.plan or job.sentence
         record.sources += [Source(f.__code__.co_filename, f.__name__) for f in job.program.loops]

@@ -3,7 +3,7 @@
 from math import sqrt
 from typing import NamedTuple
 
-from normviz.cpu.tuned.simd.arguments import Table, Tensor
+from normviz.cpu.tuned.simd.arguments import Result, Table, Tensor
 from normviz.cpu.tuned.simd.arrays import get, lead
 from normviz.cpu.tuned.simd.vectors import vectors
 from normviz.geometry.backend import Fold
@@ -21,7 +21,7 @@ class Tile(NamedTuple):
 
 class Arrays(NamedTuple):
     w: Tensor
-    folded_w: Tensor
+    folded_w: Result
     b: Table
     gamma: Table
     beta: Table

@@ -20,7 +20,6 @@ try:
     from numba.core.serialize import dumps
     from numba.core.typing import signature
     from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
-    from numba.np.ufunc import parallel
 except ImportError as error:
     raise untested_version("numba", numba.__version__, error) from None
 
@@ -39,11 +38,6 @@ __all__ = [
     "iternext_impl",
     "signature",
 ]
-
-
-def thread_count() -> int:
-    """`numba.get_num_threads()`, less the lock between processes that it takes on every call."""
-    return int(parallel._get_num_threads() if parallel._is_initialized else numba.get_num_threads())
 
 
 class _LoopLibrary(JITCodeLibrary):

@@ -24,7 +24,7 @@ from normviz.cpu.tuned.simd.arguments import READABLE, Block, Variant, numbers_o
 from normviz.cpu.tuned.simd.arrays import LONG_RUN
 from normviz.cpu.tuned.simd.jit import POLICY, Loop, address, compiled, helper
 from normviz.cpu.tuned.simd.loads_and_stores import DESCRIPTION, POINTER
-from normviz.cpu.tuned.simd.numba_internals import cgutils, thread_count
+from normviz.cpu.tuned.simd.numba_internals import cgutils
 from normviz.cpu.tuned.simd.vectors import I32, I64, LANES, call, either, primitive
 
 AXES, MOST_LOOPS, MOST_ARRAYS = 4, 8, 24
@@ -55,13 +55,8 @@ class Stage(NamedTuple):
 
 
 def workers_for(elements: int) -> int:
-    if elements < 2 * ELEMENTS_PER_WORKER:
-        return 1
-    return min(elements // ELEMENTS_PER_WORKER, available())
-
-
-def available() -> int:
-    return int(numba.config.NUMBA_NUM_THREADS if _forked else thread_count())
+    """After `numba.set_num_threads`, fewer threads share these workers, and get the same bits."""
+    return max(1, min(elements // ELEMENTS_PER_WORKER, int(numba.config.NUMBA_NUM_THREADS)))
 
 
 class Program:
@@ -86,21 +81,28 @@ class Program:
 
     def run(self, arrays: tuple[Any, ...]) -> None:
         """Each array is contiguous or None, in the order of the loops' third argument."""
-        if not self._together:
+        if not (self._together and _take_threads()):
             self._alone(self._address, arrays)
             return
-        with threads_if_free() as free:
-            (self._together if free else self._alone)(self._address, arrays)
+        try:
+            self._together(self._address, arrays)
+        finally:
+            _threads_in_use.release()
 
 
-@contextmanager
-def threads_if_free(wanted: bool = True) -> Iterator[bool]:
-    """Take numba's threads for a while, and say whether they could be had.
+def _take_threads() -> bool:
+    """Take numba's threads, and say whether they could be had.
 
     Two callers at once abort the process on numba's workqueue layer. So while the threads are
     busy, a second caller does all its work itself, and gets the same bits.
     """
-    taken = bool(wanted) and not _forked and _threads_in_use.acquire(blocking=False)
+    return not _forked and _threads_in_use.acquire(blocking=False)
+
+
+@contextmanager
+def threads_if_free(wanted: bool = True) -> Iterator[bool]:
+    """Hold numba's threads for a while, if they are wanted and can be had."""
+    taken = bool(wanted) and _take_threads()
     try:
         yield taken
     finally:
@@ -210,7 +212,7 @@ def _launcher(parallel: bool) -> Any:
     signature = types.none(types.int64, _DESCRIBED)
     label = "together" if parallel else "alone"
     if parallel:
-        available()  # starts the threads, which code from the disk cache expects to find
+        numba.get_num_threads()  # starts the threads, which code from the disk cache expects to find
     options = POLICY | {"nogil": True, "parallel": parallel, "no_rewrites": False}
     result = compiled(_launch, signature, label, **options)
     _kept.append(result)
