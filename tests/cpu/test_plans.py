@@ -34,7 +34,8 @@ def workers(monkeypatch):
         backend._pool_job.cache_clear()
         replay._recipes.clear()
 
-    for name, value in {"TILE": 64, "BAND": 16, "BLOCK": 40, "MOST_ADDITIONS": 4}.items():
+    sizes = {"TILE": 64, "ROWS_TILE": 64, "UNCACHED": 500}
+    for name, value in (sizes | {"BAND": 16, "BLOCK": 40, "MOST_ADDITIONS": 4}).items():
         monkeypatch.setattr(norm_plan, name, value)
     for name, value in {"TILE": 200, "LONGEST_LINE": 40, "WIDEST": 5}.items():
         monkeypatch.setattr(pool_plan, name, value)

@@ -42,12 +42,6 @@ class Job(NamedTuple):
     winners: DType | None = None  # and of its lines of indices, if it has any
 
 
-def _zero(arrays: tuple[Array | None, ...]) -> None:
-    for array in arrays:
-        if array is not None:
-            array.fill(0)
-
-
 def _found_strays(arrays: tuple[Array, ...]) -> bool:
     """Of a max pool's backward pass: did any worker meet a saved index outside its window?"""
     return any(arrays[-1].tolist())
@@ -72,7 +66,13 @@ def _contiguous(rows: Rows) -> Array:
 @lru_cache(maxsize=1024)
 def _norm_job(norm: Norm, stored: DType, result: DType, workers: int, request: Request) -> Job:
     s = norm_plan.schedule(norm, request, workers)
-    variant = Variant(stored.name, result.name, residual=request.residual)
+    variant = Variant(
+        stored.name,
+        result.name,
+        residual=request.residual,
+        built_in=s.built_in,
+        unrolled=bool(s.built_in),
+    )
     program = Program(s.stages, s.plan, variant, s.plan.workers, s.run)
     return Job(program, s.plan, s.sentence)
 
@@ -183,15 +183,10 @@ class NumbaBackend:
             residual=residual is not None,
         )
         job = self._plan(_norm_job, norm, dx.dtype, dx.dtype, workers_for(dx.size), request)
-        p, recent = job.plan, grads
+        p, real, recent = job.plan, stats.var.dtype, NO_AFFINE
         tallies = self._scratch(2 * p.workers * p.tally, make=np.zeros) if p.tally else None
         if p.recent:
-            size, real = p.workers * p.recent, stats.var.dtype
-            recent = Affine(*(self._scratch(size, real, np.zeros) for _ in grads))
-        elif p.tally:
-            recent = NO_AFFINE
-        else:
-            self._take(_zero, grads)
+            recent = Affine(*(self._aligned(p.workers * p.recent, real, np.zeros) for _ in grads))
         inputs = _contiguous(x), residual, None, None, weight, None
         forward = *inputs, *self._working(job, stats), *NO_RUNNING
         sums = self._scratch(2 * p.parts * p.slots)
@@ -271,8 +266,8 @@ class NumbaBackend:
         moments = self._scratch(2 * p.parts * p.slots) if p.measured else None
         of_sets = self._scratch(SET_TABLES * p.workers * p.sets, real)
         table = p.workers * p.table
-        of_columns = self._aligned_scratch(COLUMN_TABLES * table, real) if table else None
-        totals = self._aligned_scratch(2 * table, FLOAT64) if table else None
+        of_columns = self._aligned(COLUMN_TABLES * table, real) if table else None
+        totals = self._aligned(2 * table, FLOAT64) if table else None
         return stats.mean, stats.var, moments, of_sets, of_columns, totals
 
     def _lines(self, job: Job, workers: int) -> tuple[Array, Array | None]:
@@ -281,14 +276,14 @@ class NumbaBackend:
             values = indices = pool_large.PATCHES * job.plan.patch
         else:
             values, indices = LINES * job.plan.line, INDEX_LINES * job.plan.line
-        lines = self._aligned_scratch(workers * values, job.sums)
+        lines = self._aligned(workers * values, job.sums)
         if job.winners is None:
             return lines, None
-        return lines, self._aligned_scratch(workers * indices, job.winners)
+        return lines, self._aligned(workers * indices, job.winners)
 
-    def _aligned_scratch(self, elements: int, dtype: DType) -> Array:
-        """With room to start on a cache line."""
-        return self._scratch(elements + CACHE_LINE, dtype)
+    def _aligned(self, elements: int, dtype: DType, make: Any = np.empty) -> Array:
+        """Scratch with room to start on a cache line."""
+        return self._scratch(elements + CACHE_LINE, dtype, make)
 
     # All memory comes from `_scratch` or `allocate`, and all work goes through `_take`, so that
     # `replay` can record a call.

@@ -45,6 +45,7 @@ class Plan(NamedTuple):
     scale: float
     low: float
     high: float
+    finishes: bool  # there is a scale or a clamp
     measured: bool  # the statistics are in `a.moments`, not yet in `a.mean` and `a.var`
     through_mean: bool  # dx has the term mean(g)
     through_var: bool  # dx has the term x̂·mean(g·x̂)
@@ -53,6 +54,7 @@ class Plan(NamedTuple):
 
     workers: int
     parts: int
+    whole_rows: bool  # each set is one row, and no row is split
     part_elements: int  # of a set, in each part but the last
     soon: int  # how far ahead a summing loop prefetches, in elements
     ahead: int  # the same for a writing loop, which may fetch the next tile
@@ -69,7 +71,8 @@ class Plan(NamedTuple):
     table: int  # elements in each of a worker's column tables
     # Gradients of the weight and the bias.
     tally: int  # elements in each of a worker's float64 tallies
-    recent: int  # the same for its recent sums, or 0 if it adds straight to the gradients
+    recent: int  # the same for its recent sums, which a weight for each element needs
+    owns_columns: bool  # a tile has all the rows, so its recent sums are some whole gradients
     bank_every: int  # tiles
 
 
@@ -96,5 +99,5 @@ class Arrays(NamedTuple):
     dbias: Table
     sums: WideTable  # notes too: Σg and Σg·x̂
     tallies: WideTable
-    recent_dweight: Table
-    recent_dbias: Table
+    recent_dweight: Scratch
+    recent_dbias: Scratch

@@ -8,12 +8,11 @@ rows of one. Tables give each column its set's numbers.
 from typing import Any
 
 from normviz.cpu.tuned.norm_arguments import BLOCK_ROWS, COLUMN_TABLES, Arrays, Plan, Tile
-from normviz.cpu.tuned.norm_sets import notes, recentred, set_tables
+from normviz.cpu.tuned.norm_sets import clamped, notes, recentred, set_tables
 from normviz.cpu.tuned.simd.arrays import filled, get, lead, prefetch
 from normviz.cpu.tuned.simd.jit import helper, outlined
 from normviz.cpu.tuned.simd.vectors import (
     any_lane,
-    clamp,
     finite,
     only,
     sum_lanes,
@@ -186,7 +185,7 @@ def apply_columns(t: Tile, p: Plan, a: Arrays) -> None:
         for i in vectors(0, elements, lead(y, row, elements)):
             prefetch(x, i + (row + p.ahead))
             v = (x[i + row] - means[i]) * slopes[i] + shifts[i]
-            y[i + row] = clamp(v * weight + bias if p.row_weights else v, p.low, p.high)
+            y[i + row] = clamped(p, v * weight + bias if p.row_weights else v)
         row, c = row + pitch, c + 1
 
 

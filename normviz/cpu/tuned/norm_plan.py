@@ -1,6 +1,6 @@
 """Choosing a norm's schedule and tiles: a pure function of the problem and the worker count."""
 
-from math import gcd
+from math import gcd, inf
 from typing import NamedTuple
 
 from normviz.cpu.tuned import norm_columns as columns
@@ -9,16 +9,23 @@ from normviz.cpu.tuned import norm_rows as rows
 from normviz.cpu.tuned import norm_sets as whole
 from normviz.cpu.tuned.norm_arguments import BLOCK, Plan
 from normviz.cpu.tuned.norm_residual import save_sum_columns, save_sum_rows
-from normviz.cpu.tuned.simd.jit import Loop
+from normviz.cpu.tuned.simd.jit import LARGE, Loop
 from normviz.cpu.tuned.simd.threads import Cut, Stage
 from normviz.cpu.tuned.simd.vectors import LANES
 from normviz.geometry.sets import Norm, Sets
 
-TILE = 8192  # elements of the rows schedule: 32 KB of float32, the first cache of most CPUs
+TILE = 8192  # elements: 32 KB of float32, the first cache of most CPUs
+# Memory idles while a tile of whole rows is summed, unless requests are still queued from writing
+# the last. So those tiles are small, and two ahead are fetched: a fifth faster from a cold cache.
+ROWS_TILE, AHEAD = 2048, 4096
 MOST_TILE_SETS = 256
 SOON = 2048  # elements to prefetch ahead: memory delivers 8 KB in about twice its latency
 BAND = 512  # columns: their tables fit the first cache
 SHORT_RUN = 256  # below this, batch norm's planes go faster as columns
+LONGEST_BUILT_IN = 256  # elements in a row. Longer ones measured no faster for being compiled in
+UNCACHED = 16 * TILE  # elements in a row that, with its weights, overflows a 1 MB second cache
+FEW_ROWS = 48  # for each worker. With more, the sums of dweight and dbias are under 5% of x
+PARTS_PER_WORKER = 32  # at most, since every tile joins the notes on all the parts
 MOST_ADDITIONS = 256  # to one float32 sum of a weight's gradient
 
 
@@ -47,7 +54,7 @@ class Layout(NamedTuple):
     part: Cut
     b: Cut
     fold: int = 1
-    shared_gradients: bool = False  # each worker owns some columns of dweight and dbias
+    owns_columns: bool = False  # a tile has all the rows, so no other takes its weights
 
 
 class Schedule(NamedTuple):
@@ -55,6 +62,7 @@ class Schedule(NamedTuple):
     stages: list[Stage]
     run: int  # elements written in one sweep
     sentence: str
+    built_in: tuple[tuple[str, int], ...]
 
 
 def _simplest(s: Sets, request: Request) -> tuple[Sets, bool]:
@@ -70,23 +78,26 @@ def _simplest(s: Sets, request: Request) -> tuple[Sets, bool]:
     return s._replace(step=s.R2) if s.period == 1 else s, False
 
 
+def _parts(length: int, count: int, multiple: int) -> Cut:
+    return Cut(length, -(-length // (count * multiple)) * multiple)
+
+
 def _split(tiles: int, length: int, workers: int, multiple: int) -> Cut:
     """Split the sets only if whole ones would leave threads idle."""
     idle = -tiles % workers / (tiles + -tiles % workers)
-    parts = workers // gcd(tiles, workers) if idle > 0.15 else 1
-    return Cut(length, -(-length // (parts * multiple)) * multiple)
+    return _parts(length, workers // gcd(tiles, workers) if idle > 0.15 else 1, multiple)
 
 
 def _row_layout(s: Sets, request: Request, workers: int) -> Layout:
     if s.R1 > 1 and s.R2 <= TILE and not request.sums:
         # A part is one image's run, so that the tiles follow each other in memory.
         return Layout(s, False, Cut(s.n, s.R2), Cut(s.B, min(TILE // s.R2, MOST_TILE_SETS)))
-    b = Cut(s.B, max(1, min(TILE // s.n, MOST_TILE_SETS)))
-    per_element = request.gradients and s.step == 1
-    if per_element and s.number <= 48 * workers and s.period == s.R2 > BLOCK:
-        # With so few rows, a copy of dweight for each worker would rival x in size.
-        b = Cut(s.B, s.B if workers > 1 else 1)
-        return Layout(s, False, _split(1, s.n, workers, LANES), b, shared_gradients=True)
+    b = Cut(s.B, max(1, min(ROWS_TILE // s.n, MOST_TILE_SETS)))
+    few_rows = s.number <= FEW_ROWS * workers and s.step == 1 and s.period == s.R2
+    if few_rows and s.n > (BLOCK if request.gradients else UNCACHED):
+        # The weights, and a copy of dweight for each worker, would rival x in size.
+        parts = workers * min(-(-s.n // (workers * TILE)), PARTS_PER_WORKER)
+        return Layout(s, False, _parts(s.n, parts, LANES), Cut(s.B, s.B), owns_columns=True)
     return Layout(s, False, _split(b.count, s.n, workers, LANES), b)
 
 
@@ -120,9 +131,8 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
     table = layout.b.tile * s.R2 * layout.fold if layout.by_columns else 0
     per_element = request.backward and not layout.by_columns and s.step == 1
     weights = _padded(s.period * s.pack)
-    alone = workers == 1 and s.number <= MOST_ADDITIONS
-    recent = per_element and request.gradients and not (layout.shared_gradients or alone)
-    banks = recent and s.number > MOST_ADDITIONS * workers
+    recent = per_element and request.gradients
+    banks = recent and s.number > MOST_ADDITIONS * workers and not layout.owns_columns
     return Plan(
         *s,
         n=s.n,
@@ -131,6 +141,7 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
         scale=norm.scale,
         low=norm.low,
         high=norm.high,
+        finishes=(norm.scale, norm.low, norm.high) != (1, -inf, inf),
         measured=request.measure,
         through_mean=norm.centre,
         through_var=not request.fixed_stats,
@@ -138,6 +149,7 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
         correction=request.running[1] if request.running else 1.0,
         workers=workers,
         parts=layout.part.count,
+        whole_rows=not layout.by_columns and s.R1 == layout.part.count == 1,
         part_elements=layout.part.tile * (s.R2 if layout.by_columns else 1),
         soon=_soon(layout),
         ahead=_ahead(layout, request),
@@ -151,7 +163,8 @@ def _plan(norm: Norm, request: Request, layout: Layout, workers: int) -> Plan:
         row_weights=layout.by_columns and _row_weights(s),
         table=_staggered(table),
         tally=weights if banks or (request.backward and not per_element) else 0,
-        recent=weights if recent else 0,
+        recent=(_padded(layout.part.tile) if layout.owns_columns else weights) * recent,
+        owns_columns=layout.owns_columns,
         bank_every=max(1, MOST_ADDITIONS // layout.b.tile),
     )
 
@@ -194,7 +207,7 @@ def _ahead(layout: Layout, request: Request) -> int:
         return SOON
     if not request.sums or layout.part.count > 1 or layout.b.tile * s.n > 32 * TILE:
         return _soon(layout)
-    return layout.b.tile * (s.R2 if layout.b.count > 1 else s.n)
+    return max(AHEAD, layout.b.tile * (s.R2 if layout.b.count > 1 else s.n))
 
 
 def _staggered(elements: int) -> int:
@@ -231,6 +244,7 @@ def _stages(request: Request, layout: Layout, p: Plan) -> list[Stage]:
         return [Stage(loops, grid) for loops in stages]
 
     banking = [whole.bank_gradients] * bool(p.recent and p.tally)
+    banking += [whole.store_gradients] * bool(p.recent and p.owns_columns)
     if _short(layout) and p.step == 1:
         stages[-1] += [layers.backward_short_layers, *banking]
     else:
@@ -240,8 +254,18 @@ def _stages(request: Request, layout: Layout, p: Plan) -> list[Stage]:
             stages[-1].append(whole.settle_gradients)
         stages[-1].append(dx)
     total = Stage([whole.total_gradients], [Cut(p.period * p.pack, TILE)])
-    totals = [total] * (request.gradients and bool(p.tally or p.recent))
+    totals = [total] * (request.gradients and not p.owns_columns)
     return [Stage(loops, grid) for loops in stages] + totals
+
+
+def _built_in(p: Plan) -> tuple[tuple[str, int], ...]:
+    """For a large tensor, the plan's switches. A layer's width too, since a model has few."""
+    if p.A * p.B * p.n < LARGE:
+        return ()
+    names = ["centre", "finishes", "through_mean", "through_var", "row_weights", "whole_rows"]
+    if p.whole_rows and p.step == 1 and p.R2 <= LONGEST_BUILT_IN:
+        names.append("R2")
+    return tuple((name, getattr(p, name)) for name in names)
 
 
 def _sentence(layout: Layout, workers: int) -> str:
@@ -261,4 +285,4 @@ def schedule(norm: Norm, request: Request, workers: int) -> Schedule:
     plan = _plan(norm, request, layout, workers)
     sentence = _sentence(layout, workers)
     run = layout.b.tile * sets.R2 * layout.fold if by_columns else plan.run
-    return Schedule(plan, _stages(request, layout, plan), run, sentence)
+    return Schedule(plan, _stages(request, layout, plan), run, sentence, _built_in(plan))

@@ -9,13 +9,12 @@ from math import isfinite
 from typing import Any
 
 from normviz.cpu.tuned.norm_arguments import BLOCK, Arrays, Plan, Tile
-from normviz.cpu.tuned.norm_sets import notes, recentred, set_tables
+from normviz.cpu.tuned.norm_sets import clamped, notes, recentred, set_tables
 from normviz.cpu.tuned.simd.arrays import filled, get, lead, prefetch, rounded
 from normviz.cpu.tuned.simd.jit import helper
 from normviz.cpu.tuned.simd.vectors import (
     LANES,
     any_lane,
-    clamp,
     finite,
     only,
     sum_lanes,
@@ -144,7 +143,7 @@ def apply_rows(t: Tile, p: Plan, a: Arrays) -> None:
             shift = filled(x, get(a.bias, channel, 0.0) * p.scale - rests[j] * weight)
             for i in vectors(run + start, run + stop, lead(y, run + start, stop - start)):
                 prefetch(x, i + p.ahead)
-                y[i] = clamp((x[i] - mean) * slope + shift, p.low, p.high)
+                y[i] = clamped(p, (x[i] - mean) * slope + shift)
         c = next_weight(p, c)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from normviz.cpu.tuned.norm_arguments import SET_TABLES, Arrays, Plan, Tile
 from normviz.cpu.tuned.simd.arrays import filled, get, present, rounded
 from normviz.cpu.tuned.simd.jit import helper, on_tables
-from normviz.cpu.tuned.simd.vectors import finite, root, vectors, where, wide
+from normviz.cpu.tuned.simd.vectors import clamp, finite, root, vectors, where, wide
 
 
 @helper
@@ -20,6 +20,11 @@ def set_tables(t: Tile, p: Plan, a: Arrays) -> tuple[Any, Any, Any, Any, Any]:
     """Per set of the tile: mean, rstd, rest, mean(g) and mean(g·x̂). x̂ = (x − mean)·rstd − rest."""
     mine, size = a.set_tables + SET_TABLES * t.worker * p.sets, p.sets
     return mine, mine + size, mine + 2 * size, mine + 3 * size, mine + 4 * size
+
+
+@helper
+def clamped(p: Plan, y: Any) -> Any:
+    return clamp(y, p.low, p.high) if p.finishes else y
 
 
 @on_tables
@@ -87,6 +92,18 @@ def bank_gradients(t: Tile, p: Plan, a: Arrays) -> None:
                 tally[i] += recent[i]
                 recent[i] = 0.0
             tally = tally + p.tally
+
+
+@on_tables
+def store_gradients(t: Tile, p: Plan, a: Arrays) -> None:
+    """A tile that has all the rows has found its columns of dweight and dbias by itself."""
+    mine = t.worker * p.recent - t.elements.start
+    for gradient, recent in ((a.dweight, a.recent_dweight), (a.dbias, a.recent_dbias)):
+        sums = recent + mine
+        for i in vectors(t.elements.start, t.elements.stop):
+            if present(gradient):
+                gradient[i] = sums[i]
+            sums[i] = 0.0
 
 
 @on_tables

@@ -10,7 +10,7 @@ from normviz.cpu.tuned.pool_planes import plane_gradients, pool_planes, store_me
 from normviz.cpu.tuned.pool_windows import pool_windows
 from normviz.cpu.tuned.pool_winners import pool_winners
 from normviz.cpu.tuned.simd.arguments import Variant
-from normviz.cpu.tuned.simd.jit import Loop
+from normviz.cpu.tuned.simd.jit import LARGE, Loop
 from normviz.cpu.tuned.simd.threads import Cut, Stage
 from normviz.cpu.tuned.simd.vectors import LANES
 from normviz.geometry.arrays import DType
@@ -20,8 +20,7 @@ TILE = 65_536  # elements of x
 LONGEST_LINE = 8192  # elements of one row that a tile takes
 MOST_ADDITIONS = 256  # to one float32 sum
 BATCH = 2048  # elements of short rows that are joined before any is read
-# From this many elements on, a second or two of compiling for one small window pays off.
-LARGE, MOST_BUILT_IN_TAPS = 2**21, 27
+MOST_BUILT_IN_TAPS = 27  # a 3×3×3 window
 AHEAD = 4096  # elements to prefetch. 512 and 1,024 measured slower on planes of 56 and 112
 WIDEST = 1024  # padding or stride that is worth laying out in a line
 MAX_GRADIENTS = route_gradients, scatter_gradients

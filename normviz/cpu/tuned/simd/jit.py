@@ -22,6 +22,8 @@ from normviz.cpu.tuned.simd.numba_internals import (
 Function = TypeVar("Function", bound=Callable[..., Any])
 Loop = Callable[[Any, Any, Any], None]
 
+# From this many elements on, it pays to compile a plan's switches and small sizes into its loops.
+LARGE = 2**21
 POLICY = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 LOOP = POLICY | {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": LoopCompiler}
 HELPER = LOOP | {"pipeline_class": HelperCompiler}

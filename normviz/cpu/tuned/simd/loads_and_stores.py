@@ -108,7 +108,9 @@ class Access:
             return call(b, name, self.vector, *where, self.vector(None))
 
         # A tensor's leftover is read whole unless the array ends there: many CPUs lack masks.
-        usual = self.holds(first, I64(LANES)) if self.type.role == "tensor" else is_whole(b, left)
+        usual = is_whole(b, left)
+        if self.type.role == "tensor":
+            usual = b.or_(usual, self.holds(first, I64(LANES)))
         return decode(b, either(b, usual, lambda: self.whole(first), leftover), self.type.storage)
 
     def store(self, first: Any, left: Any, value: Any) -> None:

@@ -321,11 +321,9 @@ def clamp(v: Any, low: Any, high: Any) -> Any:
 
 
 def _larger(b: Any, u: Any, v: Any) -> Any:
-    # Three instructions on x86: a maximum, a test for NaN, and its all-ones result or-ed in.
-    width = 32 if isinstance(u.type.element, ir.FloatType) else 64
-    bits = ir.VectorType(ir.IntType(width), u.type.count)
-    most = b.bitcast(b.select(b.fcmp_ordered(">", v, u), v, u), bits)
-    return b.bitcast(b.or_(most, b.sext(b.fcmp_unordered("uno", u, v), bits)), u.type)
+    # Only v needs a test for NaN, so a running maximum in u waits for one instruction a step.
+    most = b.select(b.fcmp_ordered(">", v, u), v, u)
+    return b.select(b.fcmp_ordered("ord", v, v), most, v)
 
 
 @primitive
