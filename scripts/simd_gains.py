@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from normviz import allocator
 from normviz.bench.cases import select
 from normviz.bench.workload import Task, Workload
-from normviz.cpu.tuned import pool_large, pool_plan
+from normviz.cpu.tuned import pool_patches, pool_plan
 from normviz.cpu.tuned.simd import arrays, jit, threads
 from normviz.cpu.tuned.simd.vectors import LANES
 from scripts.plain_kernels import plain_call
@@ -40,7 +40,7 @@ REMOVALS = {
     "non-temporal stores": (threads, "STREAMED", NEVER),
     "prefetching": (arrays, "_hint", lambda b, line: None),
     "aligning first step": (arrays, "LONG_RUN", NEVER),
-    "transposes": (pool_large, "transpose", jit.helper(swap_one_by_one)),
+    "transposes": (pool_patches, "transpose", jit.helper(swap_one_by_one)),
     "stride-2 shuffles": (arrays, "SHUFFLED_STEP", -1),
     "built-in windows": (pool_plan, "LARGE", NEVER),
     "recycled outputs": (allocator, "RECYCLED", range(0)),

@@ -17,7 +17,7 @@ from normviz import (
     RMSNorm,
     allocator,
 )
-from normviz.cpu.tuned import backend, norm_plan, pool_large_plan, pool_plan, replay
+from normviz.cpu.tuned import backend, norm_plan, pool_patches_plan, pool_plan, replay
 from tests.support import check_backward, check_both, check_forward, inputs_for, padded, with_dy
 
 
@@ -44,8 +44,9 @@ def workers(monkeypatch):
         "CHANNELS": 32,
         "TILE_PER_WINDOW": 1,
         "LEAST_TAPS": 0,
+        "STEPS_BY_PARTS": 8,
     }.items():
-        monkeypatch.setattr(pool_large_plan, name, value)
+        monkeypatch.setattr(pool_patches_plan, name, value)
     forget()
     yield use
     forget()
@@ -107,10 +108,22 @@ def random_large_pool(rng):
     return (MaxPool if rng.integers(2) else AvgPool)(*window, layout, bool(rng.integers(2))), shape
 
 
-@pytest.mark.parametrize("draw", [random_pool, random_large_pool])
+def random_pool_of_small_planes(rng):
+    layout, C = str(rng.choice(["nchw", "nchw", "nhwc"])), int(rng.choice([1, 3]))
+    space = rng.choice([1, 2, 5, 7, 8, 16], 2).tolist()
+    shape = (35, C, *space) if layout == "nchw" else (35, *space, C)
+    kernel, stride = (tuple(rng.integers(1, n, 2).tolist()) for n in (5, 4))
+    padding = tuple(map(tuple, rng.choice([0, 0, 1, 4], (2, 2)).tolist()))
+    window = kernel, stride, padding, 1, bool(rng.integers(2))
+    return (MaxPool if rng.integers(2) else AvgPool)(*window, layout, bool(rng.integers(2))), shape
+
+
+@pytest.mark.parametrize("draw", [random_pool, random_large_pool, random_pool_of_small_planes])
 @pytest.mark.parametrize("seed", range(4))
-def test_pools_on_any_number_of_workers(seed, draw, workers):
+def test_pools_on_any_number_of_workers(seed, draw, workers, monkeypatch):
     rng = np.random.default_rng(seed)
+    if draw is random_pool_of_small_planes:
+        monkeypatch.setattr(pool_patches_plan, "compiles_window", lambda pool: True)
     for _ in range(60 if draw is random_pool else 25):
         workers(rng.choice([1, 2, 3, 7]))
         op, shape = draw(rng)
@@ -120,7 +133,7 @@ def test_pools_on_any_number_of_workers(seed, draw, workers):
             continue
         x = inputs_for(op, shape)["x"]
         if isinstance(op, MaxPool):
-            rare = 0.02 if draw is random_pool else 0.002
+            rare = 0.002 if draw is random_large_pool else 0.02
             odds = [0.2, 0.2, 10 * rare, 0.6 - 11 * rare, rare]
             x = rng.choice(np.float32([0, 1, 2, -np.inf, np.nan]), shape, p=odds)
         arrays = {"x": padded(x) if rng.random() < 0.3 else x}

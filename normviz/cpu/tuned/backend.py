@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from normviz.allocator import CACHE_LINE, allocate
 from normviz.cpu.device import cpu_name
 from normviz.cpu.tuned import fold as folding
-from normviz.cpu.tuned import norm_plan, pool_large, pool_large_plan, pool_plan
+from normviz.cpu.tuned import norm_plan, pool_patches, pool_patches_plan, pool_plan
 from normviz.cpu.tuned.norm_arguments import COLUMN_TABLES, SET_TABLES
 from normviz.cpu.tuned.norm_plan import Request
 from normviz.cpu.tuned.pool_arguments import INDEX_LINES, LINES
@@ -80,7 +80,7 @@ def _norm_job(norm: Norm, stored: DType, result: DType, workers: int, request: R
 @lru_cache(maxsize=1024)
 def _pool_job(pool: Pool, stored: DType, workers: int, backward: bool, indices: bool) -> Job:
     problem = pool, backward, indices, stored, workers
-    s = pool_large_plan.schedule(*problem) or pool_plan.schedule(*problem)
+    s = pool_patches_plan.schedule(*problem) or pool_plan.schedule(*problem)
     program = Program([s.stage], s.plan, s.variant, workers, s.run)
     winners = np.dtype(s.variant.result) if s.variant.result != stored.name else None
     return Job(program, s.plan, s.sentence, np.dtype(s.variant.sums), winners)
@@ -205,13 +205,13 @@ class NumbaBackend:
         workers = workers_for(y.size if means is not None else max(x.size, y.size))
         job = self._plan(_pool_job, pool, y.dtype, workers, False, indices is not None)
         lines = self._lines(job, workers)
-        if isinstance(job.plan, pool_large.Plan):
+        if isinstance(job.plan, pool_patches.Plan):
             self._run(job, (x, y, indices, *lines))
         else:
             self._run(job, (x, y, indices, None, None, *lines, None, means))
 
     def pool_backward(self, pool: Pool, x: Rows, dy: Array, dx: Array) -> None:
-        if pool.maximum and pool_large_plan.suits(pool):
+        if pool.maximum and pool_patches_plan.sweeps(pool):
             indices = allocate(dy.size, INDEX)
             # y is not wanted, so dx holds it meanwhile if there is room.
             y = dx[: dy.size] if dy.size <= dx.size else allocate(dy.size, dy.dtype)
@@ -231,7 +231,7 @@ class NumbaBackend:
         workers = workers_for(max(dx.size, dy.size))
         job = self._plan(_pool_job, pool, dx.dtype, workers, True, indices is not None)
         lines = self._lines(job, workers)
-        if isinstance(job.plan, pool_large.Plan):
+        if isinstance(job.plan, pool_patches.Plan):
             self._run(job, (dy, dx, None, *lines))
             return False
         boxes = workers * job.plan.box
@@ -272,8 +272,8 @@ class NumbaBackend:
 
     def _lines(self, job: Job, workers: int) -> tuple[Array, Array | None]:
         """The workers' scratch for values, and for indices."""
-        if isinstance(job.plan, pool_large.Plan):
-            values = indices = pool_large.PATCHES * job.plan.patch
+        if isinstance(job.plan, pool_patches.Plan):
+            values = indices = pool_patches.PATCHES * job.plan.patch
         else:
             values, indices = LINES * job.plan.line, INDEX_LINES * job.plan.line
         lines = self._aligned(workers * values, job.sums)

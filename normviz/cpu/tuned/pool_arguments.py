@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     line: int  # elements in each of a worker's lines
     batch: int  # short rows that share a line
     pitch: int  # elements from one of those to the next
+    stack: int  # small planes that share a line and a box, going backward from saved indices
     ahead: int  # elements to prefetch
     box: int  # elements in each worker's `sums`, or 0 if the sums go straight to dx
 

@@ -1,4 +1,4 @@
-"""Max pooling's backward pass: each dy goes to its window's winner, saved or found again.
+"""Max pooling's backward pass: each dy goes to its window's winner, which is found again.
 
 A tile is a box of dx. It visits every window that reaches into it and adds only to its own
 elements, so no two threads write to one place, and each sum keeps the order of the outputs.
@@ -16,19 +16,14 @@ from normviz.cpu.tuned.pool_arguments import (
     windows_over,
 )
 from normviz.cpu.tuned.pool_winners import find_winners
-from normviz.cpu.tuned.simd.arrays import filled, lane_numbers, lead, prefetch, present
+from normviz.cpu.tuned.simd.arrays import lane_numbers, lead, prefetch, present
 from normviz.cpu.tuned.simd.jit import helper, outlined
 from normviz.cpu.tuned.simd.vectors import (
     LANES,
-    any_lane,
-    converted,
-    floor,
-    only,
     start_of,
     vectors,
     where,
 )
-from normviz.geometry.windows import Axis
 
 AHEAD = 256  # outputs to prefetch: a kilobyte of dy
 
@@ -41,22 +36,21 @@ def box_of(t: Tile, p: Plan) -> tuple[int, int]:
 
 
 @helper
-def start_sums(t: Tile, p: Plan, a: Arrays, plane: int) -> tuple[Any, int]:
-    """Zeroed sums for the tile's box in one plane, and where that box starts in dx."""
-    first, positions = box_of(t, p)
-    start = (plane * p.d.size * p.h.size * p.w.size + first) * p.C
+def start_sums(t: Tile, p: Plan, a: Arrays, plane: int, count: int) -> tuple[Any, int]:
+    """Zeroed sums from the start of the tile's box in a plane, and where that lies in dx."""
+    start = (plane * p.d.size * p.h.size * p.w.size + box_of(t, p)[0]) * p.C
     sums = a.sums + (t.worker * p.box if p.box else start)
-    for i in vectors(0, positions * p.C):
+    for i in vectors(0, count):
         sums[i] = 0.0
     return sums, start
 
 
 @helper
-def finish_sums(t: Tile, p: Plan, a: Arrays, sums: Any, start: int) -> None:
+def finish_sums(p: Plan, a: Arrays, sums: Any, start: int, count: int) -> None:
     """Copy the sums to dx, unless they were made there."""
-    count = box_of(t, p)[1] * p.C if p.box else 0
-    for i in vectors(0, count, lead(a.dx, start, count)):
-        a.dx[i + start] = sums[i]
+    if p.box:
+        for i in vectors(0, count, lead(a.dx, start, count)):
+            a.dx[i + start] = sums[i]
 
 
 @helper
@@ -123,7 +117,7 @@ def route_gradients(t: Tile, p: Plan, a: Arrays) -> None:
     outputs = windows_over(p.w, t.w.start, t.w.stop)
     runs, length = (1, len(outputs) * C) if p.along_w else (len(outputs), C)
     for plane in t.planes:
-        sums, start = start_sums(t, p, a, plane)
+        sums, start = start_sums(t, p, a, plane, positions * C)
         for od in windows_over(p.d, t.d.start, t.d.stop):
             for oh in windows_over(p.h, t.h.start, t.h.stop):
                 row = (((plane * p.d.out + od) * p.h.out + oh) * p.w.out + outputs.start) * C
@@ -142,82 +136,4 @@ def route_gradients(t: Tile, p: Plan, a: Arrays) -> None:
                         dy = a.dy[here + row]
                         queue(places, amounts, here, place - first * C, dy, positions * C)
                 add_queued(t, p, a, sums, len(outputs) * C, row + p.w.out * C)
-        finish_sums(t, p, a, sums, start)
-
-
-@helper
-def divided(number: Any, size: int) -> tuple[Any, Any]:
-    """Quotient and remainder in floating point, since CPUs divide no integer vectors.
-
-    The half keeps the product away from a whole number: float32 is then exact up to 2²¹.
-    """
-    quotient = floor((number + 0.5) * (1.0 / size))
-    return quotient, number - quotient * size
-
-
-@helper
-def misses(axis: Axis, offset: Any) -> Any:
-    """In which lanes is an offset from a window's start none of the window's taps?"""
-    missed = offset * (offset - (axis.kernel - 1) * axis.dilation) > 0  # outside the two roots
-    if axis.dilation > 1:
-        missed |= divided(offset, axis.dilation)[1] > 0
-    return missed
-
-
-@helper
-def outside_window(p: Plan, index: Any, front: int, top: Any, left: Any) -> Any:
-    """In which lanes does an index name no element of the window that starts at this corner?"""
-    outside = index * (index - (p.d.size * p.h.size * p.w.size - 1)) > 0
-    row, column = divided(index, p.w.size)
-    if p.d.size > 1 or front != 0:
-        layer, row = divided(row, p.h.size)
-        outside |= misses(p.d, layer - front)
-    return outside | misses(p.h, row - top) | misses(p.w, column - left)
-
-
-@helper
-def describe_batch(t: Tile, p: Plan, a: Arrays, outputs: range) -> tuple[Any, Any, Any]:
-    """For each output in a batch of rows: its channel, and its window's first row and column.
-
-    Rows count from the batch's first window.
-    """
-    channels = a.winners + INDEX_LINES * t.worker * p.line
-    tops, lefts = channels + 2 * p.line, channels + 3 * p.line
-    length = len(outputs) * p.C
-    for o in outputs:
-        for i in vectors(0, p.C):
-            here = i + (o - outputs.start) * p.C
-            channels[here] = lane_numbers(channels) + start_of(i)
-            lefts[here] = o * p.w.stride - p.w.before
-    for row in range(p.batch):
-        for i in vectors(0, length):
-            here = i + row * length
-            channels[here], lefts[here], tops[here] = channels[i], lefts[i], row * p.h.stride
-    return channels, tops, lefts
-
-
-def scatter_gradients(t: Tile, p: Plan, a: Arrays) -> None:
-    """dx from saved indices. One that is not in its window, even −1, is noted in `a.strays`."""
-    C, (first, positions) = p.C, box_of(t, p)
-    rows, outputs = windows_over(p.h, t.h.start, t.h.stop), windows_over(p.w, t.w.start, t.w.stop)
-    channels, tops, lefts = describe_batch(t, p, a, outputs)
-    places, amounts = queue_of(t, p, a)
-    zero = strays = filled(amounts, 0.0)
-    for plane in t.planes:
-        sums, start = start_sums(t, p, a, plane)
-        for od in windows_over(p.d, t.d.start, t.d.stop):
-            front = od * p.d.stride - p.d.before
-            for oh in range(rows.start, rows.stop, p.batch):
-                batch = (((plane * p.d.out + od) * p.h.out + oh) * p.w.out + outputs.start) * C
-                count = min(p.batch, rows.stop - oh) * len(outputs) * C
-                for i in vectors(0, count):
-                    index = converted(a.indices[i + batch], zero)
-                    top = converted(tops[i], zero) + (oh * p.h.stride - p.h.before)
-                    outside = outside_window(p, index, front, top, converted(lefts[i], zero))
-                    strays += only(i, where(outside, 1.0, zero))
-                    place = (index - first) * C + converted(channels[i], zero)
-                    queue(places, amounts, i, place, a.dy[i + batch], positions * C)
-                add_queued(t, p, a, sums, count, batch + count)
-        finish_sums(t, p, a, sums, start)
-    if any_lane(strays > 0):
-        a.strays[t.worker] = 1
+        finish_sums(p, a, sums, start, positions * C)

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from normviz.cpu.tuned.pool_arguments import Plan
 from normviz.cpu.tuned.pool_average_gradients import average_gradients
-from normviz.cpu.tuned.pool_max_gradients import route_gradients, scatter_gradients
+from normviz.cpu.tuned.pool_max_gradients import route_gradients
 from normviz.cpu.tuned.pool_planes import plane_gradients, pool_planes, store_means
+from normviz.cpu.tuned.pool_saved_gradients import scatter_gradients
 from normviz.cpu.tuned.pool_windows import pool_windows
 from normviz.cpu.tuned.pool_winners import pool_winners
 from normviz.cpu.tuned.simd.arguments import Variant
@@ -20,9 +21,11 @@ TILE = 65_536  # elements of x
 LONGEST_LINE = 8192  # elements of one row that a tile takes
 MOST_ADDITIONS = 256  # to one float32 sum
 BATCH = 2048  # elements of short rows that are joined before any is read
-MOST_BUILT_IN_TAPS = 27  # a 3×3×3 window
+MOST_BUILT_IN_STEPS = 32  # the sides of a window, added up: 15×15, or 10×10×10
 AHEAD = 4096  # elements to prefetch. 512 and 1,024 measured slower on planes of 56 and 112
 WIDEST = 1024  # padding or stride that is worth laying out in a line
+STACK = 4096  # elements of dx in a stack of small planes: with its queue, it fits the first cache
+QUEUE = 512  # outputs that are checked at a time. 2,048 measured a fifth slower from a cold cache
 MAX_GRADIENTS = route_gradients, scatter_gradients
 
 
@@ -40,6 +43,12 @@ def _elements(pool: Pool) -> int:
 
 def is_large(pool: Pool) -> bool:
     return pool.P * _elements(pool) >= LARGE
+
+
+def compiles_window(pool: Pool) -> bool:
+    """Is the tensor large enough, and the window small enough, for a loop of its own?"""
+    steps = sum(axis.kernel for axis in pool.axes)
+    return is_large(pool) and steps <= MOST_BUILT_IN_STEPS and not pool.covers_plane
 
 
 def index_type(pool: Pool) -> str:
@@ -131,8 +140,18 @@ def _batch(pool: Pool, loop: Loop, grid: list[Cut], pitch: int) -> int:
         return max(1, min(rows.tile, BATCH // pitch))
     # The outputs of a batch must follow each other in dy, so a tile must take them all.
     if loop is scatter_gradients and columns.count == 1 and visits_every_window(pool):
-        return max(1, min(pool.h.out, BATCH // pitch))
+        return max(1, min(pool.h.out, QUEUE // (pool.w.out * pool.C)))
     return 1
+
+
+def _stack(pool: Pool, loop: Loop, grid: list[Cut], batch: int) -> int:
+    """How many whole planes go as one batch."""
+    if loop is not scatter_gradients or pool.d != Axis() or batch < pool.h.out:
+        return 1
+    if not visits_every_window(pool):
+        return 1
+    outputs = pool.h.out * pool.w.out * pool.C
+    return max(1, min(grid[0].tile, STACK // _elements(pool), QUEUE // outputs))
 
 
 def _ahead(pool: Pool) -> int:
@@ -165,7 +184,7 @@ def _needs_float64(pool: Pool, loop: Loop) -> bool:
 
 
 def _variant(pool: Pool, loop: Loop, stored: DType, along_w: bool) -> Variant:
-    unrolled = is_large(pool) and pool.taps <= MOST_BUILT_IN_TAPS and not pool.covers_plane
+    unrolled = compiles_window(pool)
     kind = ("maximum", pool.maximum), ("clamp_edges", pool.clamp_edges)
     return Variant(
         stored.name,
@@ -179,20 +198,23 @@ def _variant(pool: Pool, loop: Loop, stored: DType, along_w: bool) -> Variant:
 def schedule(pool: Pool, backward: bool, indices: bool, stored: DType, workers: int) -> Schedule:
     loop = _loop(pool, backward, indices)
     along_w, grid = _along_w(pool, loop), _grid(pool, loop, backward, workers)
-    box = pool.C * prod(cut.tile for cut in grid[1:]) if loop in MAX_GRADIENTS else 0
-    if stored.itemsize >= 4 and (box > 8 * TILE or 16 * workers * box > pool.P * _elements(pool)):
-        box = 0  # sums in the cache save a trip to memory, but are not worth much of it
     pitch = _line(pool, loop, grid[3].tile, along_w)
     batch = _batch(pool, loop, grid, pitch)
+    stack = _stack(pool, loop, grid, batch)
+    elements = stack * pool.C * prod(cut.tile for cut in grid[1:])
+    box = elements if loop in MAX_GRADIENTS else 0
+    if stored.itemsize >= 4 and (box > 8 * TILE or 16 * workers * box > pool.P * _elements(pool)):
+        box = 0  # sums in the cache save a trip to memory, but are not worth much of it
     rules = pool.maximum, pool.count_padding, pool.clamp_edges
     plan = Plan(
         *pool.axes,
         pool.C,
         *rules,
         along_w,
-        batch * pitch,
+        stack * batch * pitch,
         batch,
         pitch,
+        stack,
         _ahead(pool),
         box,
     )
@@ -201,5 +223,5 @@ def schedule(pool: Pool, backward: bool, indices: bool, stored: DType, workers: 
     variant = _variant(pool, loop, stored, along_w)
     run = pool.C * (grid[3].tile if along_w else 1)
     if loop in (*MAX_GRADIENTS, plane_gradients):
-        run = pool.C * prod(cut.tile for cut in grid[1:])
+        run = elements
     return Schedule(plan, Stage([loop], grid), variant, run, sentence)

@@ -34,17 +34,19 @@ def join_rows(p: Plan, x: Any, corner: int, od: int, oh: int, line: Any, length:
     (d, depth), (h, height) = part_inside(p.d, od), part_inside(p.h, oh)
     width, begun = p.w.size * p.C, False
     gap = p.h.dilation * width
+    at_once = ROWS_AT_ONCE if p.h.stride > ROWS_AT_ONCE else p.h.kernel
     for layer in range(depth):
         top = corner + ((d + layer * p.d.dilation) * p.h.size + h) * width
-        for done in range(0, height, ROWS_AT_ONCE):
-            first, rows = top + done * gap, min(height - done, ROWS_AT_ONCE)
+        for done in range(0, height, at_once):
+            last, rows = top + (min(done + at_once, height) - 1) * gap, min(height - done, at_once)
             for i in vectors(0, length):
-                if p.h.stride >= p.h.kernel:  # otherwise the window above has read this row
-                    prefetch(x, i + (first + p.ahead))
-                v = x[i + first]
-                for row in range(1, rows):
-                    prefetch(x, i + (first + row * gap + p.ahead))
-                    v = join(p, v, x[i + (first + row * gap)])
+                prefetch(x, i + (last + p.ahead))
+                v = x[i + last]
+                for up in range(1, at_once):  # a count that the compiler may know
+                    if up < rows:
+                        if up < p.h.stride:  # otherwise the window above has read this row
+                            prefetch(x, i + (last - up * gap + p.ahead))
+                        v = join(p, v, x[i + (last - up * gap)])
                 if begun:  # two statements, since a long sum's line is wider than v
                     line[i] = join(p, line[i], v)
                 else:

@@ -212,7 +212,7 @@ def _launcher(parallel: bool) -> Any:
     signature = types.none(types.int64, _DESCRIBED)
     label = "together" if parallel else "alone"
     if parallel:
-        numba.get_num_threads()  # starts the threads, which code from the disk cache expects to find
+        numba.get_num_threads()  # starts the threads, which code from the disk cache expects
     options = POLICY | {"nogil": True, "parallel": parallel, "no_rewrites": False}
     result = compiled(_launch, signature, label, **options)
     _kept.append(result)

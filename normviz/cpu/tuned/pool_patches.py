@@ -1,18 +1,19 @@
-"""Large windows with stride 1, at a cost that does not grow with the window.
+"""Pooling on patches in the cache, where the lanes of a vector hold separate planes or channels.
 
-This is van Herk's, or Gil and Werman's, algorithm. Cut a line into blocks as long as the window.
-Every window is then the end of one block and the start of the next, so one sweep backward and one
-forward give all their maxima or sums: three steps for each element. It runs along the rows, and
-then down them.
+A tile is copied into a patch, with 16 planes or some channels side by side. It is pooled along its
+rows and then down them, one position at a time. That suits two kinds of pool:
 
-A sweep goes one element at a time, so the lanes of a vector hold separate planes or channels.
-A tile is first copied into a patch in the cache, with 16 planes or some channels side by side.
+- Small planes, whose rows are too short to fill vectors.
+- Large windows with stride 1. They take van Herk's, or Gil and Werman's, algorithm, whose cost does
+  not grow with the window. Cut a line into blocks as long as the window. Every window is then the
+  end of one block and the start of the next, so one sweep backward and one forward give all their
+  maxima or sums: three steps for each element.
 """
 
 from math import inf
 from typing import Any, NamedTuple
 
-from normviz.cpu.tuned.pool_arguments import divisor, join
+from normviz.cpu.tuned.pool_arguments import divisor, join, steps_to
 from normviz.cpu.tuned.simd.arguments import IndexScratch, Indices, SumScratch, Tensor
 from normviz.cpu.tuned.simd.arrays import filled, prefetch, transpose
 from normviz.cpu.tuned.simd.jit import helper, outlined
@@ -22,6 +23,7 @@ from normviz.geometry.windows import Axis
 # A worker's patches: the input, and the result along rows. The final result replaces the input,
 # unless indices are wanted: the input's own are written once, and kept.
 PATCHES = 3
+ROWS_AHEAD = 2  # to prefetch, in parts of planes
 NOTHING = 0, 0, 0  # to prefetch
 
 
@@ -51,7 +53,9 @@ class Plan(NamedTuple):
     with_indices: bool
     by_planes: bool  # a vector holds 16 planes; otherwise, 16 channels
     depth: int  # numbers that a patch holds for each position
-    pitch: int  # numbers from one row of a patch to the next
+    sweeps: bool  # van Herk's algorithm; otherwise each window reads all its taps
+    pitch: int  # numbers from one row of the input's patch to the next
+    out_pitch: int  # the same in the other patches
     patch: int  # numbers in each patch
 
 
@@ -64,11 +68,23 @@ class Arrays(NamedTuple):
 
 
 @helper
-def inputs_of(axis: Axis, outputs: range) -> tuple[int, int]:
-    """The first position that these outputs read inside x, and how many."""
-    first = max(outputs.start - axis.before, 0)
-    stop = min(outputs.stop - axis.before + axis.kernel - 1, axis.size)
-    return first, max(stop - first, 0)
+def read_by(p: Plan, axis: Axis, start: int, stop: int) -> tuple[int, int]:
+    """The first position that the outputs from start to stop read inside x, and how many."""
+    if p.backward:  # the stride lies between the inputs
+        first = steps_to(start - axis.before, axis.stride)
+        end = steps_to(stop - 1 - axis.before + axis.kernel, axis.stride)
+    else:
+        first = max(start * axis.stride - axis.before, 0)
+        end = (stop - 1) * axis.stride - axis.before + axis.kernel
+    return first, max(min(end, axis.size) - first, 0)
+
+
+@helper
+def inputs_of(p: Plan, axis: Axis, outputs: range) -> tuple[int, int]:
+    """The positions that a patch holds for a tile. An axis that is not cut is held whole."""
+    if len(outputs) == axis.out:
+        return 0, axis.size
+    return read_by(p, axis, outputs.start, outputs.stop)
 
 
 @helper
@@ -80,72 +96,100 @@ def join_pairs(p: Plan, u: Any, u_index: Any, v: Any, v_index: Any) -> tuple[Any
     return join(p, u, v), where(v > u, v_index, unless_larger)
 
 
-@outlined
-def slide(
-    p: Plan,
-    a: Arrays,
-    axis: Axis,
-    outputs: range,
-    source: int,
-    target: int,
-    step: int,
-    lines: Any,
-    coming: Any,
-) -> None:
-    """Pool along one axis, from one patch into another.
+@helper
+def place(patch: tuple[int, int, int], line: int, position: int) -> int:
+    """A patch is where it starts, how far apart its lines are, and how far their positions."""
+    return patch[0] + line * patch[1] + position * patch[2]
 
-    Positions along the axis are `step` apart. `lines` has the offset of each line's start.
-    `coming` says where in x the next patch starts, and how far apart its lines and positions
-    are. Prefetching it from here lets the memory work while the arithmetic does.
-    """
+
+@helper
+def keep(p: Plan, a: Arrays, i: Any, value: Any, winner: Any) -> None:
+    a.values[i] = value
+    if p.with_indices:
+        a.winners[i] = winner
+
+
+@helper
+def sweep(
+    p: Plan, a: Arrays, axis: Axis, outputs: range, lines: int, source: Any, target: Any, ahead: Any
+) -> None:
+    """Van Herk's algorithm, for `slide`."""
     values, winners, k, count = a.values, a.winners, axis.kernel, len(outputs)
-    first, size = inputs_of(axis, outputs)
+    first, size = inputs_of(p, axis, outputs)
     nothing, no_index = filled(values, -inf if p.maximum else 0.0), filled(winners, -1)
     for block in range(0, count, k):
         start = outputs.start + block - axis.before - first  # of window `block`, in the patch
         wanted = min(k, count - block)
-        ahead = coming[0] + start * coming[2]
-        for line in lines:
-            for i in vectors(line, line + p.depth):
-                read, write = i + (source + start * step), i + (target + block * step)
+        for line in range(lines):
+            for i in vectors(0, p.depth):
                 best, winner = nothing, no_index
                 for r in range(k - 1, -1, -1):  # window r takes this block from r on
                     if 0 <= start + r < size:
-                        prefetch(a.x, i + (ahead - line + r * coming[2]))
-                        here = read + r * step
+                        prefetch(a.x, i + place(ahead, line, start + r))
+                        here = i + place(source, line, start + r)
                         best, winner = join_pairs(p, values[here], winners[here], best, winner)
                     if r < wanted:
-                        values[write + r * step] = best
-                        if p.with_indices:
-                            winners[write + r * step] = winner
+                        keep(p, a, i + place(target, line, block + r), best, winner)
                 best, winner = nothing, no_index
                 for r in range(1, wanted):  # and the first r elements of the next
                     if 0 <= start + k + r - 1 < size:
-                        here = read + (k + r - 1) * step
+                        here = i + place(source, line, start + k + r - 1)
                         best, winner = join_pairs(p, best, winner, values[here], winners[here])
-                    here = write + r * step
-                    values[here], index = join_pairs(p, values[here], winners[here], best, winner)
-                    if p.with_indices:
-                        winners[here] = index
-            ahead += coming[1]
+                    here = i + place(target, line, block + r)
+                    whole, index = join_pairs(p, values[here], winners[here], best, winner)
+                    keep(p, a, here, whole, index)
+
+
+@helper
+def read_taps(
+    p: Plan, a: Arrays, axis: Axis, outputs: range, lines: int, source: Any, target: Any
+) -> None:
+    """Each window by itself, for `slide`."""
+    values, winners, first = a.values, a.winners, inputs_of(p, axis, outputs)[0]
+    for o in outputs:
+        start, taps = read_by(p, axis, o, o + 1)
+        for line in range(lines):
+            for i in vectors(0, p.depth):
+                best, winner = filled(values, -inf if p.maximum else 0.0), filled(winners, -1)
+                for tap in range(axis.kernel):  # a count that the compiler knows
+                    if tap < taps:
+                        here = i + place(source, line, start - first + tap)
+                        best, winner = join_pairs(p, best, winner, values[here], winners[here])
+                keep(p, a, i + place(target, line, o - outputs.start), best, winner)
+
+
+@outlined
+def slide(
+    p: Plan, a: Arrays, axis: Axis, outputs: range, lines: int, source: Any, target: Any, ahead: Any
+) -> None:
+    """Pool some lines along one axis, from one patch into another.
+
+    `source` and `target` are as `place` takes them. So is `ahead`, the next patch in x:
+    prefetching it from here lets the memory work while the arithmetic does.
+    """
+    if p.sweeps:
+        sweep(p, a, axis, outputs, lines, source, target, ahead)
+    else:
+        read_taps(p, a, axis, outputs, lines, source, target)
 
 
 @outlined
 def divide(p: Plan, patch: Any, top: int, rows: int, left: int, columns: int) -> None:
     """Divide each window's sum, or its dy, by its divisor."""
+    pitch = p.pitch if p.backward else p.out_pitch
     for row in range(rows):
         height = divisor(p.forward_h, top + row, p.count_padding)
         for column in range(columns):
             whole = height * divisor(p.forward_w, left + column, p.count_padding)
-            first = row * p.pitch + column * p.depth
-            for i in vectors(first, first + p.depth):
-                patch[i] = patch[i] / whole
+            position = patch + (row * pitch + column * p.depth)
+            for i in vectors(0, p.depth):
+                position[i] = position[i] / whole
 
 
 @helper
-def runs_of(p: Plan, width: int, rows: int, columns: int) -> tuple[int, int]:
+def runs_of(p: Plan, width: int, pitch: int, rows: int, columns: int) -> tuple[int, int]:
     """How many runs of neighbouring elements a box of one plane has, and their length."""
-    if columns == width and p.pitch == width * p.depth:
+    if columns == width and pitch == width * p.depth:
         return 1, rows * columns * p.C
     return rows, columns * p.C
 
@@ -161,7 +205,7 @@ def next_patch(t: Tile, p: Plan, plane: int, channel: int) -> tuple[int, int, in
     width, area = p.w.size * p.C, p.h.size * p.w.size * p.C
     if p.by_planes:
         return ((plane + LANES) * area, LANES * width, p.depth) if whole_planes(t, p) else NOTHING
-    corner = inputs_of(p.h, t.h)[0] * width + inputs_of(p.w, t.w)[0] * p.C
+    corner = inputs_of(p, p.h, t.h)[0] * width + inputs_of(p, p.w, t.w)[0] * p.C
     following = channel + p.depth if channel + p.depth < p.C else area
     return plane * area + corner + following, width, p.C
 
@@ -169,7 +213,7 @@ def next_patch(t: Tile, p: Plan, plane: int, channel: int) -> tuple[int, int, in
 @outlined
 def read_patch(t: Tile, p: Plan, x: Any, patch: Any, plane: int, channel: int) -> None:
     """Copy what the tile reads of 16 planes, or of some channels of one, into the patch."""
-    (top, rows), (left, columns) = inputs_of(p.h, t.h), inputs_of(p.w, t.w)
+    (top, rows), (left, columns) = inputs_of(p, p.h, t.h), inputs_of(p, p.w, t.w)
     width, area = p.w.size * p.C, p.h.size * p.w.size * p.C
     corner = plane * area + top * width + left * p.C + channel
     if not p.by_planes:
@@ -180,17 +224,19 @@ def read_patch(t: Tile, p: Plan, x: Any, patch: Any, plane: int, channel: int) -
                 for i in vectors(0, min(p.depth, t.channels.stop - channel)):
                     target[i] = x[i + first]
         return
-    runs, length = runs_of(p, p.w.size, rows, columns)
+    runs, length = runs_of(p, p.w.size, p.pitch, rows, columns)
     for run in range(runs):
-        for lane in range(min(LANES, t.planes.stop - plane)):
-            first = corner + run * width + lane * area
-            target = patch + (run * p.pitch + lane * LANES)
-            for i in vectors(0, length):
+        for i in vectors(0, length):
+            square, step = patch + (run * p.pitch + start_of(i) * LANES), i + -start_of(i)
+            for lane in range(min(LANES, t.planes.stop - plane)):
+                here = i + (corner + run * width + lane * area)
                 if not whole_planes(t, p):
-                    prefetch(x, i + (first + LANES * area))
-                target[i + start_of(i) * (LANES - 1)] = x[i + first]
-        for square in range(0, length * LANES, LANES * LANES):
-            transpose(patch + (run * p.pitch + square))
+                    prefetch(x, here + ROWS_AHEAD * width)
+                elif not p.sweeps:  # the next 16 planes, from start to end
+                    done = run * width + start_of(i) + lane
+                    prefetch(x, step + (corner + LANES * (area + done)))
+                square[step + lane * LANES] = x[here]
+            transpose(square)
 
 
 @outlined
@@ -203,24 +249,26 @@ def write_patch(t: Tile, p: Plan, y: Any, patch: Any, plane: int, channel: int) 
         for row in range(rows):
             for column in range(columns):
                 first = corner + row * width + column * p.C
-                source = patch + (row * p.pitch + column * p.depth)
+                source = patch + (row * p.out_pitch + column * p.depth)
                 for i in vectors(0, min(p.depth, t.channels.stop - channel)):
                     y[i + first] = source[i]
         return
-    runs, length = runs_of(p, p.w.out, rows, columns)
+    runs, length = runs_of(p, p.w.out, p.out_pitch, rows, columns)
     for run in range(runs):
         for square in range(0, length * LANES, LANES * LANES):
-            transpose(patch + (run * p.pitch + square))
+            transpose(patch + (run * p.out_pitch + square))
         for lane in range(min(LANES, t.planes.stop - plane)):
             first = corner + run * width + lane * area
-            source = patch + (run * p.pitch + lane * LANES)
+            source = patch + (run * p.out_pitch + lane * LANES)
             for i in vectors(0, length):
+                if not whole_planes(t, p):
+                    prefetch(y, i + (first + ROWS_AHEAD * width))
                 y[i + first] = source[i + start_of(i) * (LANES - 1)]
 
 
-def pool_large_windows(t: Tile, p: Plan, a: Arrays) -> None:
+def pool_by_patches(t: Tile, p: Plan, a: Arrays) -> None:
     """y = the maximum of each window or its sum over the divisor, and indices if wanted."""
-    (top, rows), (left, columns) = inputs_of(p.h, t.h), inputs_of(p.w, t.w)
+    (top, rows), (left, columns) = inputs_of(p, p.h, t.h), inputs_of(p, p.w, t.w)
     inputs = PATCHES * t.worker * p.patch
     along_rows = inputs + p.patch
     results = inputs + 2 * p.patch if p.with_indices else inputs
@@ -232,15 +280,16 @@ def pool_large_windows(t: Tile, p: Plan, a: Arrays) -> None:
             for i in vectors(first, first + p.depth):
                 a.winners[i] = (top + row) * p.w.size + left + column
 
-    each_row, each_column = range(0, rows * p.pitch, p.pitch), range(0, len(t.w) * p.depth, p.depth)
+    across = (inputs, p.pitch, p.depth), (along_rows, p.out_pitch, p.depth)
+    down = (along_rows, p.depth, p.out_pitch), (results, p.depth, p.out_pitch)
     for plane in range(t.planes.start, t.planes.stop, LANES if p.by_planes else 1):
         for channel in range(t.channels.start, t.channels.stop, p.depth):
             read_patch(t, p, a.x, a.values + inputs, plane, channel)
             if not p.maximum and p.backward:
                 divide(p, a.values + inputs, top, rows, left, columns)
             coming = next_patch(t, p, plane, channel)
-            slide(p, a, p.w, t.w, inputs, along_rows, p.depth, each_row, coming)
-            slide(p, a, p.h, t.h, along_rows, results, p.pitch, each_column, NOTHING)
+            slide(p, a, p.w, t.w, rows, across[0], across[1], coming)
+            slide(p, a, p.h, t.h, len(t.w), down[0], down[1], NOTHING)
             if not p.maximum and not p.backward:
                 divide(p, a.values + results, t.h.start, len(t.h), t.w.start, len(t.w))
             write_patch(t, p, a.y, a.values + results, plane, channel)
