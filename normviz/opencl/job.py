@@ -14,7 +14,7 @@ from normviz.geometry import arrays
 from normviz.geometry.arrays import Array
 from normviz.geometry.record import Record, Source
 from normviz.geometry.rows import Rows
-from normviz.opencl.runtime import MEMORY, MOST_PROGRAMS, GroupTooLarge, Launch, Runtime, Target
+from normviz.opencl.runtime import MEMORY, Launch, Runtime, Target
 from normviz.paths import TUNED_KERNELS
 
 
@@ -93,19 +93,9 @@ class Job:
 
     def build(self) -> bool:
         """Find each launch's kernel. Did any have to be compiled?"""
-        kernels = self.runtime.kernels
-        if len(self.runtime.programs) > MOST_PROGRAMS:  # a server must not grow without end
-            self.runtime.programs.clear()
-            kernels.clear()
-        new = {
-            (launch.kernel, launch.flags): (launch, arguments)
-            for launch, arguments in self.launches
-            if (launch.kernel, launch.flags) not in kernels
-        }
-        for launch, arguments in new.values():
-            self.runtime.compile(launch, arguments)
-        self.kernels = [self._kernel(launch) for launch, _ in self.launches]
-        return bool(new)
+        all_built = all(self.runtime.has_built(launch) for launch, _ in self.launches)
+        self.kernels = [self.runtime.kernel(*launch) for launch in self.launches]
+        return not all_built
 
     def run(self) -> None:
         queue, record = self.runtime.queue, self.record
@@ -135,12 +125,6 @@ class Job:
             record.kernel += kernel
             if compiled:  # some drivers finish compiling only when a kernel is first launched
                 record.compile += built - started + max(ran - uploaded - kernel, 0)
-
-    def _kernel(self, launch: Launch) -> cl.Kernel:
-        built = self.runtime.kernels[launch.kernel, launch.flags]
-        if launch.group_size > built.group_limit:
-            raise GroupTooLarge(launch, built.group_limit)
-        return built.kernel
 
     def enqueue(self) -> list[cl.Event]:
         launches = zip(self.kernels, self.launches, strict=True)

@@ -15,7 +15,6 @@ from normviz.opencl import build, clock, devices, driver_caches, programs
 from normviz.opencl.build import Flags
 
 MEMORY = cl.mem_flags
-MOST_PROGRAMS = 256
 
 
 class Target(NamedTuple):
@@ -70,6 +69,7 @@ class Launch(NamedTuple):
 class BuiltKernel(NamedTuple):
     kernel: cl.Kernel
     group_limit: int  # below the device's, if the kernel needs many registers
+    program: cl.Program
 
 
 class GroupTooLarge(Exception):
@@ -84,6 +84,8 @@ class GroupTooLarge(Exception):
 
 class Runtime:
     """An open device: its context, its queue, and the kernels built for it."""
+
+    most_kernels = 512  # those used last. Each takes about 1 MB, and 40 ms to load again, on PoCL
 
     def __init__(self, device: devices.Device, handle: cl.Device, context: cl.Context) -> None:
         self.device, self.handle, self.context, self.process = device, handle, context, os.getpid()
@@ -103,8 +105,9 @@ class Runtime:
             fp64=device.fp64,
             nvidia=self.nvidia and self.handle.compute_capability_major_nv >= 8,
         )
-        self.programs: dict[tuple[str, Flags], cl.Program] = {}
-        self.kernels: dict[tuple[str, Flags], BuiltKernel] = {}
+        self.kernels: dict[tuple[str, Flags], BuiltKernel] = {}  # in the order of last use
+        # A program is kept for as long as one of its kernels is.
+        self.programs: WeakValueDictionary[tuple[str, Flags], cl.Program] = WeakValueDictionary()
         self.writes_in_place = self.target.cpu and self._writes_in_place()
         self.stages_copies = device.kind == "GPU"  # see replay/host_arrays.py
         self.alarm = cl.Buffer(context, MEMORY.COPY_HOST_PTR, hostbuf=np.zeros(1, np.int32))
@@ -133,23 +136,38 @@ class Runtime:
     def seconds(self, first: cl.Event, last: cl.Event) -> float:
         return clock.ticks(first, last) * self.tick
 
-    def compile(self, launch: Launch, arguments: tuple[Any, ...]) -> None:
+    def has_built(self, launch: Launch) -> bool:
+        return (launch.kernel, launch.flags) in self.kernels
+
+    def kernel(self, launch: Launch, arguments: tuple[Any, ...]) -> cl.Kernel:
+        """Compiled on first use. Raises GroupTooLarge if it cannot run this launch's groups."""
+        key = launch.kernel, launch.flags
+        built = self.kernels[key] = self.kernels.pop(key, None) or self._build(launch, arguments)
+        if len(self.kernels) > self.most_kernels:
+            del self.kernels[next(iter(self.kernels))]
+        if launch.group_size > built.group_limit:
+            raise GroupTooLarge(launch, built.group_limit)
+        return built.kernel
+
+    def _compile(self, launch: Launch) -> cl.Program:
+        if launch.text:
+            return programs.compiled(self.context, launch.text, True, self.handle)
+        source = build.source(launch.file, (*launch.flags, ("POCL", int(self.pocl))))
+        if self.device.platform == "Oclgrind":  # it cannot run the notes that inlining leaves
+            source = source.replace("always_inline", "noinline")
+        return programs.compiled(self.context, source, False, self.handle)
+
+    def _build(self, launch: Launch, arguments: tuple[Any, ...]) -> BuiltKernel:
         key = "" if launch.text else launch.file, launch.flags
-        if key not in self.programs and launch.text:
-            self.programs[key] = programs.compiled(self.context, launch.text, True, self.handle)
-        elif key not in self.programs:
-            source = build.source(launch.file, (*launch.flags, ("POCL", int(self.pocl))))
-            if self.device.platform == "Oclgrind":  # it cannot run the notes that inlining leaves
-                source = source.replace("always_inline", "noinline")
-            self.programs[key] = programs.compiled(self.context, source, False, self.handle)
-        kernel = cl.Kernel(self.programs[key], launch.kernel)
+        program = self.programs[key] = self.programs.get(key) or self._compile(launch)
+        kernel = cl.Kernel(program, launch.kernel)
         allowed = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.handle)
         if self.nvidia:  # it answers 256 for every kernel, yet runs the size that one was built for
             allowed = self.handle.max_work_group_size
         # Told which arguments are plain bytes, pyopencl need not try every other type first.
         by_value = (isinstance(a, bytes | np.ndarray | np.generic) for a in arguments)
         kernel.set_arg_types([np.dtype("V") if plain else None for plain in by_value])
-        self.kernels[launch.kernel, launch.flags] = BuiltKernel(kernel, allowed)
+        return BuiltKernel(kernel, allowed, program)
 
 
 _opening = threading.Lock()

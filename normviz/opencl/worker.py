@@ -28,6 +28,7 @@ from normviz.paths import PACKAGE
 T = TypeVar("T")
 MOST_SECONDS = 120  # for one call with its compiling, which takes a few seconds at worst
 WORKERS = 2  # so that one visitor's compiling does not hold up the others
+MOST_KERNELS = 64  # kept loaded: about those of all pages, with their first settings
 SCRIPT = "from normviz.opencl.worker import serve; serve()"
 
 
@@ -199,8 +200,9 @@ def serve() -> None:
     os.dup2(2, 1)  # drivers print, which must not end up among the answers
     with suppress(EOFError, BrokenPipeError):
         devices.adopt(pickle.load(sys.stdin.buffer))
-        import normviz.opencl.runtime  # noqa: F401 (loaded now, before a page waits for it)
+        from normviz.opencl.runtime import Runtime  # now, before a page waits for it
 
+        Runtime.most_kernels = MOST_KERNELS
         while True:
             _send(_answer(*pickle.load(sys.stdin.buffer)), answers)
 

@@ -58,6 +58,19 @@ def test_other_small_shapes_and_numbers_need_no_compile():
     assert sweep(4) == sweep(7) == sweep(30) == sweep(60)
 
 
+def test_only_the_kernels_that_were_used_last_are_kept(monkeypatch):
+    def compiles(op):
+        record = Record()
+        op.forward(x=np.ones((1, 2, 4, 4), "f"), backend="opencl", record=record, tuned=False)
+        return record.compile > 0
+
+    monkeypatch.setattr(runtime(), "most_kernels", 2)
+    runtime().programs.clear(), runtime().kernels.clear()
+    a, b, c = LayerNorm(), InstanceNorm(), MaxPool(2)
+    assert [compiles(op) for op in (a, b, a, c, a, b)] == [True, True, False, True, False, True]
+    assert len(runtime().programs) == 2
+
+
 def test_a_record_names_the_device_and_splits_the_time(opencl):
     record = Record(repeats=2)
     LayerNorm().forward(x=np.ones((4, 64), "f"), backend="opencl", record=record)
