@@ -64,6 +64,19 @@ def test_a_mismatch_names_its_cause_in_text_json_and_html():
     assert normviz(f"{line} --set eps=1e-3").exit_code == 0
 
 
+@pytest.mark.parametrize("reading", [strided, dense])
+def test_a_port_may_save_the_padded_probe_with_no_padding(reading):
+    normviz("probe instance_norm -o p --shape 2,3,5,7")
+    run_port("p", reading)
+    x = json.loads(Path("p/manifest.json").read_text())["probes"]["padded"]["inputs"]["x"]
+    y = reading(np.fromfile("p/padded/y.bin", "<f4"), x["shape"], x["pitch"] // 4)
+    y.tofile("p/padded/y.bin")
+    result = normviz("verify p")
+    assert result.exit_code == (reading is dense)
+    assert ("y off: row-padding" in result.output) == (reading is dense)
+    assert normviz("verify p --allow row-padding").exit_code == 0
+
+
 def test_a_tie_writes_a_separating_input():
     np.savez("case.npz", x=np.float32([[1, 0, 0, 0]]), y=np.float32([[3, -1, -1, -1]]) / 2.00004)
     assert normviz("verify layer_norm case.npz --separate more.npz").exit_code == 1

@@ -205,14 +205,17 @@ def _write_probes(
 
 
 def _hints(entry: dict[str, Any]) -> files.Hints:
-    return files.Hints(tuple(entry["shape"]), entry["dtype"], entry.get("pitch"))
+    return files.Hints(tuple(entry["shape"]), str(entry["dtype"]), entry.get("pitch"))
 
 
 def _output_hints(path: Path, entry: dict[str, Any], x_type: str) -> files.Hints:
-    """A 16-bit port may save its float32 outputs, such as dweight, in its own type too."""
+    """A port may save y with no padding, and a 16-bit one its float32 outputs in its own type."""
+    raw_bytes = path.stat().st_size if path.suffix == ".bin" else None
+    if raw_bytes == prod(entry["shape"]) * files.DTYPES[entry["dtype"]].itemsize:
+        return _hints(entry | {"pitch": None})
     if entry["dtype"] != "float32" or x_type not in ("float16", "bfloat16"):
         return _hints(entry)
-    raw_halves = path.suffix == ".bin" and path.stat().st_size == 2 * prod(entry["shape"])
+    raw_halves = raw_bytes == 2 * prod(entry["shape"])
     # A .npy file says its own type, unless it holds bare 16-bit patterns.
     return _hints(entry | {"dtype": x_type} if raw_halves or path.suffix == ".npy" else entry)
 
