@@ -298,6 +298,31 @@ def test_replays_and_the_worked_element_follow_the_border():
     assert report.outputs[0].worst.arithmetic.count(",") == 8
 
 
+def test_a_weight_that_was_not_given_is_asked_for():
+    found = first_finding(LayerNorm(), x=X, bias=AFFINE["bias"], y=layer_norm(X, **AFFINE))
+    assert "No weight was given" in found.text
+
+
+def test_one_column_that_is_spared_makes_no_period():
+    w, b = np.where(np.arange(77) == 50, 1, AFFINE["weight"]), AFFINE["bias"]
+    found = first_finding(LayerNorm(), x=X, weight=w, bias=b, y=layer_norm(X, w, w * b))
+    assert "in columns 0 to 49 and 51 to 76 the bias" in found.text
+
+
+def test_a_maximum_cut_to_an_integer_is_not_called_unwritten():
+    op, x = MaxPool(3, 2, 1), 9 * normal(2, 3, 9, 11)
+    y = np.trunc(right(op, x=x))
+    assert (y == 0).any() and "cut to an integer" in first_finding(op, x=x, y=y).text
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_an_average_in_place_of_a_maximum(counted):
+    x = normal(2, 3, 9, 11)
+    y = right(AvgPool(3, 2, 1, count_include_pad=counted), x=x)
+    text = first_finding(MaxPool(3, 2, 1), x=x, y=y).text
+    assert "each window's average" in text and ("padding counted" in text) == counted
+
+
 def test_a_fold_without_the_root():
     op = FoldBatchNorm()
     arrays = inputs_for(op, (6, 3, 3, 3))

@@ -75,7 +75,7 @@ def _beside_a_blank(
     family: Family[Any], m: Mismatch, blank: Finding, where: Array
 ) -> list[Finding]:
     """Some wrong elements look unwritten. One fault may account for them and for the rest."""
-    if whole := _first(family.findings(m)):
+    if whole := _first(narrow_types.through_integers(m), family.findings(m)):
         return whole if whole[0].facts.get("explained", True) or where.mean() < 0.1 else [blank]
     # Or the rest has a fault of its own, such as sums that skip what is never written.
     rest = replace(m, check=replace(m.check, got=np.where(where, np.nan, m.got)))

@@ -60,6 +60,9 @@ def indices(hit: Array, length: int, name: str) -> str:
     places = np.flatnonzero(in_period)
     periodic = np.array_equal(hit, np.flatnonzero(in_period[np.arange(length) % period]))
     within = indices(places, 0, "position") if periodic and places.size < hit.size else ""
+    if within and len(gaps) == 1 and hit.size < 2 * places.size:  # nothing has repeated yet
+        runs = (span(run, "{:.0f}".format) for run in np.split(hit, gaps + 1))
+        return f"{plural(name)} {listed(runs)}"
     return f"{within} of every {period} {plural(name)}" if within else ""
 
 

@@ -202,6 +202,8 @@ class _Affine:
         )
         if f"[{self.name[0]}" in text or f"{self.name[0]}]" in text:
             text += f", where {self.name[0]} is the {self.name}"
+        if absent := [what for what in rules if what not in self.given]:
+            text += f". No {words.listed(absent, 'or')} was given: add any that the port used"
         what = next(iter(rules))
         drawing = drawings.tables(what, measured[what].right, measured[what].used, wrong)
         facts = {what: rule.facts if rule else {} for what, rule in rules.items()}
@@ -240,7 +242,8 @@ def _both(m: Mismatch, s: ScaledY, affine: _Affine, set_name: str) -> Finding | 
         if missing and mostly(sets.fits, failing):
             statistics = _statistics(m, s, sets, set_name)
             found = statistics.explained() or statistics.described()
-            text = f"{found.text[:-1]}; the {words.listed(missing, 'and the')} is left out too"
+            left_out = f"{words.listed(missing, 'and the')} {'are' if missing[1:] else 'is'}"
+            text = f"{found.text[:-1]}; the {left_out} left out too"
             return m.finding(found.kind, text, found.drawing, missing=missing, **found.facts)
     return None
 

@@ -50,6 +50,7 @@ def _values(p: Planes) -> Iterator[Finding]:
     others = {
         "minimum": -low,
         "average": sums / pools.divisors(box, False),
+        "average with the padding counted": sums / pools.divisors(box, True),
         "sum": sums,
         "largest absolute value": np.maximum(high, low),
         "element of the largest size": np.where(high >= low, high, -low),
@@ -57,8 +58,8 @@ def _values(p: Planes) -> Iterator[Finding]:
     # A maximum has no tolerance, but a sum rounds.
     precision, largest = m.case.precision, others["largest absolute value"]
     room = (windows.longest(box) * precision.u + precision.s) * largest
-    for text, scale in (("average", 1), ("sum", windows.longest(box))):
-        near = np.abs(others[text] - p.got) <= scale * room
+    for text in (text for text in others if text.startswith(("average", "sum"))):
+        near = np.abs(others[text] - p.got) <= room * (windows.longest(box) if text == "sum" else 1)
         others[text] = np.where(near, p.got, others[text])
     for text, values in others.items():
         if m.check.bad_count > 1 and p.explained_by(values):
