@@ -20,9 +20,11 @@ from normviz.ui.tools import verify_commands, verify_files, verify_probes, verif
 from normviz.ui.tools import verify_settings as settings
 from normviz.ui.tools.verify_files import PASTED, UNUSED, Dropped, Item, is_report
 from normviz.ui.tools.verify_results import (
+    note_uploads,
     report_downloads,
     show_beside_ours,
     show_notes,
+    verdict_place,
     worked_out,
 )
 from normviz.verification.examples import EXAMPLES
@@ -93,6 +95,7 @@ def take_files() -> tuple[list[Dropped], list[str]]:
         on_change=show_them,
         height=160,
     )
+    note_uploads(uploaded)
     return verify_files.gather(uploaded, pasted)
 
 
@@ -125,10 +128,14 @@ def check_files(
     with controls:
         if whole:
             st.caption(ui.plain(f"{whole[0].name} says what the op and its parameters are."))
-        else:
+        with settings.hidden(bool(whole), "op"):
             chosen = settings.pick_op()
-        allow = () if whole and is_report(whole[0]) else settings.pick_allowed()
+        with settings.hidden(bool(whole) and is_report(whole[0]), "allow"):
+            allow = settings.pick_allowed()
     with results:
+        any_raw = any(format_of(file.name) is RAW for file in dropped)
+        with settings.hidden(bool(whole), "hints"):
+            hints = settings.pick_hints(any_raw or st.session_state.get(HINT_NEEDED, False))
         if whole:
             if len(dropped) > 1:
                 raise InputError(f"{whole[0].name} is checked alone; remove it or the other files")
@@ -137,8 +144,6 @@ def check_files(
             else:
                 check_zip(whole[0], allow, notes)
             return
-        any_raw = any(format_of(file.name) is RAW for file in dropped)
-        hints = settings.pick_hints(any_raw or st.session_state.get(HINT_NEEDED, False))
         if not dropped:
             show_notes(notes)
             st.info("Drop or paste the op's inputs and your kernel's outputs above.")
@@ -231,9 +236,10 @@ def check_zip(file: Dropped, allow: tuple[str, ...], notes: list[str]) -> None:
 
 def show_saved(file: Dropped, notes: list[str]) -> None:
     report = open_report(file.content)
-    show_notes(notes)
-    if isinstance(report, Report):
-        verify_report.show_report(report)
-        offer(report_downloads(report))
-    else:
-        verify_probes.show_folder(report)
+    with verdict_place(st.empty()):
+        show_notes(notes)
+        if isinstance(report, Report):
+            verify_report.show_report(report)
+            offer(report_downloads(report))
+        else:
+            verify_probes.show_folder(report)

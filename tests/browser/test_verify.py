@@ -132,6 +132,28 @@ def test_a_rewritten_file_replaces_the_old_one_for_good_however_it_is_given(app,
     assert "atch:" not in app.text() and listed(app) == ["x.npy"]
 
 
+def test_there_is_no_verdict_while_a_listed_file_has_not_arrived(app, drop):
+    app.open("verify", op="layer_norm")
+    drop({"x.npy": X, "y.npy": output(LayerNorm())})
+    verdict, held = app.page.get_by_text("atch: y is"), []
+    app.page.route("**/upload_file/**", lambda route: held.append(route))
+
+    def send(name, array):
+        np.save(name, array)
+        with app.page.expect_request(lambda request: request.method == "PUT"):
+            app.page.locator("input[type=file]").set_input_files(name)
+        expect(verdict).to_be_hidden()
+        return held.pop([route.request.method for route in held].index("PUT"))
+
+    send("mean.npy", X.mean(1)).abort()
+    expect(app.page.get_by_role("button", name="Remove mean.npy")).to_be_visible()
+    expect(verdict).to_be_hidden()
+    app.page.get_by_role("button", name="Remove mean.npy").click()
+    expect(verdict).to_be_visible()
+    app.act(send("y.npy", 2 * output(LayerNorm())).continue_)
+    assert "Mismatch:" in app.text()
+
+
 def test_settings_outlast_files_errors_and_other_views(app, drop):
     x = X.reshape(1, 2, 6, 10)
     app.open("verify", v="1", op="max_pool", stride="2", padding="1")  # a link of format 1
@@ -192,6 +214,7 @@ def test_probes_leave_as_a_zip_and_come_back(app, tmp_path):
     app.upload("files", back)
     assert "Mismatch:" in app.text() and "Keras" in app.text()
     assert f"Left out of this verdict: '{folder.name}/out.bin'." in app.text()
+    assert app.parameters["op"] == "layer_norm" and not app.control("op").is_visible()
 
 
 def test_rstd_by_name_and_an_allowed_mistake(app, drop):

@@ -1,4 +1,4 @@
-// Six things that only the browser can do for every page.
+// Seven things that only the browser can do for every page.
 if (!window.normvizIsDressed) {
   window.normvizIsDressed = true;
   const kept = () => new URLSearchParams(location.hash.slice(1));
@@ -102,5 +102,19 @@ if (!window.normvizIsDressed) {
       const replaced = chips.find((_, i) => i !== names.lastIndexOf(names[i]));
       replaced?.querySelector("button").click();  // which is a mutation, and so finds the next
     }
+  }).observe(document.body, { childList: true, subtree: true });
+
+  // 7. The server hears of new files only once all have arrived. Until then, its verdict is hidden.
+  const verdictMark = () => document.querySelector("[data-uploads]");
+  const listed = () => [...document.getElementsByClassName("stFileChip")];
+  let outdated; // the uploads of the last verdict that lost a file
+  addEventListener("click", ({ target }) => {
+    const uploads = verdictMark()?.dataset.uploads;
+    const removed = listed().indexOf(target.closest(".stFileChip button")?.closest(".stFileChip"));
+    if (uploads && removed in JSON.parse(uploads)) outdated = uploads;
+  }, true);
+  new MutationObserver(() => {
+    const mark = verdictMark(), uploads = mark?.dataset.uploads;
+    mark?.toggleAttribute("data-outdated", uploads === outdated || JSON.parse(uploads).length !== listed().length);
   }).observe(document.body, { childList: true, subtree: true });
 }

@@ -1,10 +1,13 @@
 """Around a report on the Verify page: working it out once, its notes and its downloads."""
 
-from collections.abc import Callable, Hashable
+import json
+from collections.abc import Callable, Hashable, Sequence
+from html import escape
 from typing import TypeVar
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
+from streamlit.typing import UploadedFile
 
 from normviz.geometry.arrays import Arrays
 from normviz.ops import Op
@@ -19,6 +22,20 @@ from normviz.verification.case import sort_arrays
 from normviz.verification.report.own_kernels import with_backends
 
 T = TypeVar("T")
+UPLOADS = "verify-uploads"
+
+
+def note_uploads(uploaded: Sequence[UploadedFile]) -> None:
+    st.session_state[UPLOADS] = [file.file_id for file in uploaded]
+
+
+def verdict_place(slot: DeltaGenerator) -> DeltaGenerator:
+    """It names the uploads that it is about, so frame.js can hide it while others are listed."""
+    place = slot.container(key="verdict")
+    place.html(
+        f"<span hidden data-uploads='{escape(json.dumps(st.session_state[UPLOADS]))}'></span>"
+    )
+    return place
 
 
 def worked_out(key: Hashable, work: Callable[[], T]) -> tuple[T, DeltaGenerator]:
@@ -33,7 +50,7 @@ def worked_out(key: Hashable, work: Callable[[], T]) -> tuple[T, DeltaGenerator]
         finally:
             slot.empty()
 
-    return remembered((worked_out, key), run), slot.container()
+    return remembered((worked_out, key), run), verdict_place(slot)
 
 
 def show_beside_ours(report: Report, op: Op, arrays: Callable[[], Arrays], key: Hashable) -> Report:

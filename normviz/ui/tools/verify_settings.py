@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import MISSING, Field, fields, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -159,6 +159,11 @@ def kept(key: str, check: Callable[[str], object]) -> tuple[str, Callable[[str],
 def set_control(key: str, value: str) -> None:
     """For a callback, which runs before the control is drawn."""
     st.session_state[f"{url_state.visit().page}--{key}"] = value
+
+
+def hidden(hide: bool, key: str) -> AbstractContextManager[object]:
+    """Controls that a file overrules are drawn out of sight, so that the address keeps them."""
+    return st.container(key=f"hidden-{key}") if hide else nullcontext()
 
 
 def keep_hidden_controls() -> None:
