@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from normviz import allocator
 from normviz.bench.cases import select
 from normviz.bench.workload import Task, Workload
-from normviz.cpu.tuned import pool_patches, pool_plan
+from normviz.cpu.tuned import norm_plan, pool_patches, pool_plan
 from normviz.cpu.tuned.simd import arrays, jit, threads
 from normviz.cpu.tuned.simd.vectors import LANES
 from scripts.plain_kernels import plain_call
@@ -43,6 +43,8 @@ REMOVALS = {
     "transposes": (pool_patches, "transpose", jit.helper(swap_one_by_one)),
     "stride-2 shuffles": (arrays, "SHUFFLED_STEP", -1),
     "built-in windows": (pool_plan, "LARGE", NEVER),
+    "built-in switches": (norm_plan, "LARGE", NEVER),
+    "built-in rows": (norm_plan, "LONGEST_BUILT_IN", 0),
     "recycled outputs": (allocator, "RECYCLED", range(0)),
 }
 PLAIN = "plain"
@@ -66,9 +68,11 @@ TASKS_FOR_REMOVALS = {
     "non-temporal stores": ("layer_norm/gpt2", "batch_norm/resnet-inference/nhwc"),
     "prefetching": ("layer_norm/gpt2 float32 backward", "max_pool/resnet/nchw"),
     "aligning first step": ("layer_norm/odd-width", "max_pool/photo-odd-width/nchw"),
-    "transposes": ("max_pool/yolo-13/nchw",),
+    "transposes": ("max_pool/yolo-13/nchw", "avg_pool/inception-auxiliary/nchw"),
     "stride-2 shuffles": ("max_pool/resnet/nchw", "max_pool/vgg/nchw"),
     "built-in windows": ("max_pool/resnet/nchw", "avg_pool/inception/nchw"),
+    "built-in switches": ("rms_norm/gemma-2 bfloat16", "layer_norm/gpt2 bfloat16"),
+    "built-in rows": ("layer_norm/short-rows", "layer_norm/segformer"),
     "recycled outputs": ("rms_norm/llama",),
 }
 PARTS = {

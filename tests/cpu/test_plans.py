@@ -34,7 +34,7 @@ def workers(monkeypatch):
         backend._pool_job.cache_clear()
         replay._recipes.clear()
 
-    sizes = {"TILE": 64, "ROWS_TILE": 64, "UNCACHED": 500}
+    sizes = {"TILE": 64, "ROWS_TILE": 64, "CACHED": 1000}
     for name, value in (sizes | {"BAND": 16, "BLOCK": 40, "MOST_ADDITIONS": 4}).items():
         monkeypatch.setattr(norm_plan, name, value)
     for name, value in {"TILE": 200, "LONGEST_LINE": 40, "WIDEST": 5}.items():
@@ -229,3 +229,23 @@ def test_saved_indices_are_exact_at_the_end_of_a_large_plane(side, monkeypatch):
     indices[0, 0, -1, -2] += 1
     with pytest.raises(InputError, match="no element"):
         op.backward(x=x, dy=dy, indices=indices)
+
+
+@pytest.mark.parametrize(
+    ("op", "shape"),
+    [(LayerNorm(), (300, 40)), (RMSNorm(), (9, 300)), (AvgPool("global"), (5, 9, 7, 7))],
+    ids=repr,
+)
+def test_loops_with_their_plans_compiled_in(op, shape, workers, monkeypatch):
+    monkeypatch.setattr(norm_plan, "LARGE", 0)
+    monkeypatch.setattr(norm_plan, "BLOCK", 4096)
+    monkeypatch.setattr(pool_plan, "LARGE", 0)
+    workers(3)
+    check_both(op, shape, "numba")
+
+
+def test_gradients_repeat_exactly_though_workers_take_over_tiles(workers):
+    workers(7)
+    op = LayerNorm()
+    arrays = with_dy(op, inputs_for(op, (5000, 33)))
+    assert len({op.backward(**arrays)["dweight"].tobytes() for _ in range(20)}) == 1

@@ -155,6 +155,7 @@ class NumbaBackend:
             apply=y is not None,
             running=running[:2] if running else None,
             residual=residual.values is not None,
+            narrow=x.dtype.itemsize == 2,
         )
         result = x.dtype if y is None else y.dtype
         job = self._plan(_norm_job, norm, x.dtype, result, workers_for(x.size), request)
@@ -181,6 +182,7 @@ class NumbaBackend:
             fixed_stats=fixed_stats,
             gradients=grads.weight is not None or grads.bias is not None,
             residual=residual is not None,
+            narrow=dx.dtype.itemsize == 2,
         )
         job = self._plan(_norm_job, norm, dx.dtype, dx.dtype, workers_for(dx.size), request)
         p, real, recent = job.plan, stats.var.dtype, NO_AFFINE
@@ -211,7 +213,7 @@ class NumbaBackend:
             self._run(job, (x, y, indices, None, None, *lines, None, means))
 
     def pool_backward(self, pool: Pool, x: Rows, dy: Array, dx: Array) -> None:
-        if pool.maximum and pool_patches_plan.sweeps(pool):
+        if pool.maximum and pool_patches_plan.sweeps(pool, indices=True):
             indices = allocate(dy.size, INDEX)
             # y is not wanted, so dx holds it meanwhile if there is room.
             y = dx[: dy.size] if dy.size <= dx.size else allocate(dy.size, dy.dtype)

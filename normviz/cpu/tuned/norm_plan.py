@@ -7,9 +7,9 @@ from normviz.cpu.tuned import norm_columns as columns
 from normviz.cpu.tuned import norm_layers as layers
 from normviz.cpu.tuned import norm_rows as rows
 from normviz.cpu.tuned import norm_sets as whole
-from normviz.cpu.tuned.norm_arguments import BLOCK, Plan
+from normviz.cpu.tuned.norm_arguments import BLOCK, BLOCK_ROWS, Plan
 from normviz.cpu.tuned.norm_residual import save_sum_columns, save_sum_rows
-from normviz.cpu.tuned.simd.jit import LARGE, Loop
+from normviz.cpu.tuned.simd.jit import LARGE, LONGEST_BUILT_IN, Loop
 from normviz.cpu.tuned.simd.threads import Cut, Stage
 from normviz.cpu.tuned.simd.vectors import LANES
 from normviz.geometry.sets import Norm, Sets
@@ -20,10 +20,10 @@ TILE = 8192  # elements: 32 KB of float32, the first cache of most CPUs
 ROWS_TILE, AHEAD = 2048, 4096
 MOST_TILE_SETS = 256
 SOON = 2048  # elements to prefetch ahead: memory delivers 8 KB in about twice its latency
+CACHED = 32 * TILE  # elements in a tile that a 1 MB second cache can still hold
 BAND = 512  # columns: their tables fit the first cache
+TALL = 256  # rows of a band that fill half of a 1 MB second cache
 SHORT_RUN = 256  # below this, batch norm's planes go faster as columns
-LONGEST_BUILT_IN = 256  # elements in a row. Longer ones measured no faster for being compiled in
-UNCACHED = 16 * TILE  # elements in a row that, with its weights, overflows a 1 MB second cache
 FEW_ROWS = 48  # for each worker. With more, the sums of dweight and dbias are under 5% of x
 PARTS_PER_WORKER = 32  # at most, since every tile joins the notes on all the parts
 MOST_ADDITIONS = 256  # to one float32 sum of a weight's gradient
@@ -39,11 +39,17 @@ class Request(NamedTuple):
     gradients: bool = False  # of the weight or the bias
     running: tuple[float, float] | None = None  # momentum and correction
     residual: bool = False
+    narrow: bool = False  # x has 16 bits, so arithmetic limits the speed and memory does not
 
     @property
     def sums(self) -> bool:
         """Is anything summed over a set? In inference batch norm, nothing is."""
         return self.measure or self.backward
+
+    @property
+    def waits(self) -> bool:
+        """Must a set be summed before any of it is written?"""
+        return self.measure or (self.backward and not self.fixed_stats)
 
 
 class Layout(NamedTuple):
@@ -89,12 +95,13 @@ def _split(tiles: int, length: int, workers: int, multiple: int) -> Cut:
 
 
 def _row_layout(s: Sets, request: Request, workers: int) -> Layout:
-    if s.R1 > 1 and s.R2 <= TILE and not request.sums:
+    if s.R1 > 1 and s.R2 <= TILE and not request.waits:
         # A part is one image's run, so that the tiles follow each other in memory.
         return Layout(s, False, Cut(s.n, s.R2), Cut(s.B, min(TILE // s.R2, MOST_TILE_SETS)))
-    b = Cut(s.B, max(1, min(ROWS_TILE // s.n, MOST_TILE_SETS)))
+    elements = TILE if request.narrow else ROWS_TILE
+    b = Cut(s.B, max(1, min(elements // s.n, MOST_TILE_SETS)))
     few_rows = s.number <= FEW_ROWS * workers and s.step == 1 and s.period == s.R2
-    if few_rows and s.n > (BLOCK if request.gradients else UNCACHED):
+    if few_rows and s.n > (BLOCK if request.gradients else CACHED // 2):
         # The weights, and a copy of dweight for each worker, would rival x in size.
         parts = workers * min(-(-s.n // (workers * TILE)), PARTS_PER_WORKER)
         return Layout(s, False, _parts(s.n, parts, LANES), Cut(s.B, s.B), owns_columns=True)
@@ -103,10 +110,10 @@ def _row_layout(s: Sets, request: Request, workers: int) -> Layout:
 
 def _column_layout(s: Sets, request: Request, workers: int) -> Layout:
     row, whole_vectors, fold = s.B * s.R2, LANES // gcd(s.R2, LANES), 1
-    band = max(1, BAND // s.R2 // whole_vectors) * whole_vectors
-    if (
-        row <= (3 if s.R1 <= 256 else 8) * BAND
-    ):  # a tall band is not cached anyway, so let it stream
+    # A tall band is not cached anyway, so it is wider: memory streams better in longer runs.
+    columns = BAND if s.R1 <= TALL else 2 * BAND
+    band = max(1, columns // s.R2 // whole_vectors) * whole_vectors
+    if row <= (3 if request.sums else 8) * BAND:  # sums need twice as many tables
         band = s.B
     elif band * s.R2 > 3 * BAND:
         band = max(1, 2 * BAND // s.R2)
@@ -114,8 +121,10 @@ def _column_layout(s: Sets, request: Request, workers: int) -> Layout:
     if row < BAND and not _row_weights(s):
         fold = LANES // gcd(row, LANES) if row < 8 * LANES else 1
         fold *= max(1, min(BAND // (fold * row), s.R1 // (32 * fold)))
-    if request.fixed_stats and not request.measure:  # no part waits for another, so keep it cached
-        part = Cut(s.R1, min(s.R1, 64 * fold * max(1, BAND // (fold * row))))
+    if not request.sums:  # several parts for each worker, so that fast cores can help slow ones
+        part = _parts(s.R1, -(-4 * workers // (s.A * b.count)), fold)
+    elif not request.waits:  # each part stays cached between its two steps
+        part = Cut(s.R1, min(s.R1, BLOCK_ROWS * fold * max(1, BAND // (fold * row))))
     else:
         part = _split(s.A * b.count, s.R1, workers, fold)
     return Layout(s, True, part, b, fold)
@@ -196,18 +205,19 @@ def _soon(layout: Layout) -> int:
     s = layout.sets
     width = layout.b.tile * s.R2 if layout.by_columns else s.R2
     if s.R1 > 1 and width < min(s.B * s.R2, BLOCK):
-        return s.B * s.R2 * -(-BAND // width)
+        return s.B * s.R2 * -(-SOON // width)
     return SOON
 
 
 def _ahead(layout: Layout, request: Request) -> int:
     """While a tile that was summed is written from the cache, the next is fetched."""
     s = layout.sets
-    if not request.sums and not layout.by_columns:
-        return SOON
-    if not request.sums or layout.part.count > 1 or layout.b.tile * s.n > 32 * TILE:
+    if not request.waits and not layout.by_columns:
+        return AHEAD if request.sums else SOON
+    if not request.sums or layout.part.count > 1 or layout.b.tile * s.n > CACHED:
         return _soon(layout)
-    return max(AHEAD, layout.b.tile * (s.R2 if layout.b.count > 1 else s.n))
+    next_tile = layout.b.tile * (s.R2 if layout.b.count > 1 else s.n)
+    return next_tile if s.R1 > 1 else max(next_tile, AHEAD)
 
 
 def _staggered(elements: int) -> int:
@@ -253,9 +263,11 @@ def _stages(request: Request, layout: Layout, p: Plan) -> list[Stage]:
             wait_for_all_parts()
             stages[-1].append(whole.settle_gradients)
         stages[-1].append(dx)
-    total = Stage([whole.total_gradients], [Cut(p.period * p.pack, TILE)])
+    total = Stage([whole.total_gradients], [_parts(p.period * p.pack, p.workers, LANES)])
     totals = [total] * (request.gradients and not p.owns_columns)
-    return [Stage(loops, grid) for loops in stages] + totals
+    # Which tiles go into a worker's sums of dweight must not depend on chance.
+    summing = {gather, layers.backward_short_layers} if totals else set()
+    return [Stage(loops, grid, not summing.isdisjoint(loops)) for loops in stages] + totals
 
 
 def _built_in(p: Plan) -> tuple[tuple[str, int], ...]:

@@ -52,8 +52,8 @@ def next_weight(p: Plan, c: int) -> int:
 def guess_mean(x: Any, first: int, n: int) -> float:
     """The mean of a row's first vector, which is seldom over σ/2 from that of the whole row."""
     guess, share = 0.0, 1 / LANES if n >= LANES else 1 / n
-    for i in vectors(first, first + min(n, LANES)):
-        guess = sum_lanes(only(i, x[i]) * share)
+    for i in vectors(0, min(n, LANES)):
+        guess = sum_lanes(only(i, x[i + first]) * share)
     return guess if isfinite(guess) else 0.0
 
 
@@ -61,9 +61,9 @@ def guess_mean(x: Any, first: int, n: int) -> float:
 def sum_deviations(p: Plan, x: Any, first: int, n: int, guess: float) -> tuple[float, float]:
     """Σd and Σd² over n elements, where d = x − guess."""
     total = squares = other_squares = filled(x, 0.0)
-    for i in vectors(first, first + n):
-        prefetch(x, i + p.soon)
-        d = only(i, x[i] - guess)
+    for i in vectors(0, n):
+        prefetch(x, i + (first + p.soon))
+        d = only(i, x[i + first] - guess if p.centre else x[i + first])
         total += d
         # Two sums take turns, so that neither waits for its last multiply-add.
         squares, other_squares = other_squares, squares + d * d

@@ -45,22 +45,22 @@ def _fits_a_patch(pool: Pool) -> bool:
     return prod(max(axis.size, axis.out) for axis in pool.axes) * pool.C * LANES <= PATCH
 
 
-def sweeps(pool: Pool) -> bool:
-    """Is it a large window with stride 1?"""
+def sweeps(pool: Pool, indices: bool) -> bool:
+    """Is it a large window with stride 1? For indices, the other loop takes a step for each tap."""
     if not _is_plain(pool) or any(axis.stride > 1 for axis in pool.axes):
         return False
     if pool.P * pool.C * pool.h.out * pool.w.out * pool.taps < LEAST_TAPS:
         return False
     steps = pool.h.kernel + pool.w.kernel
     if _by_planes(pool):
-        least = STEPS_BY_PLANES if _fits_a_patch(pool) else STEPS_BY_PARTS
+        least = STEPS_BY_PLANES if indices or _fits_a_patch(pool) else STEPS_BY_PARTS
         return steps * min(pool.P, LANES) >= least * LANES
     return steps >= STEPS_BY_CHANNELS
 
 
 def _has_small_planes(pool: Pool, backward: bool) -> bool:
     """Are they many, and too small for the loops along rows? Backward, those cost more a row."""
-    small = _fits_a_patch(pool) and (backward or pool.w.out * pool.C <= LANES)
+    small = _fits_a_patch(pool) and (backward or pool.w.size * pool.C < 2 * LANES)
     return small and _is_plain(pool) and _by_planes(pool) and compiles_window(pool)
 
 
@@ -106,7 +106,8 @@ def schedule(
     pool: Pool, backward: bool, indices: bool, stored: DType, workers: int
 ) -> Schedule | None:
     """None if the pool is one for another loop."""
-    if not (sweeps(pool) or _has_small_planes(pool, backward)) or (backward and pool.maximum):
+    swept = sweeps(pool, indices)
+    if not (swept or _has_small_planes(pool, backward)) or (backward and pool.maximum):
         return None
     h, w = (_transposed(axis) if backward else axis for axis in (pool.h, pool.w))
     by_planes = _by_planes(pool)
@@ -141,7 +142,7 @@ def schedule(
         with_indices=indices,
         by_planes=by_planes,
         depth=depth,
-        sweeps=sweeps(pool),
+        sweeps=swept,
         pitch=pitch,
         out_pitch=out_pitch,
         patch=patch,

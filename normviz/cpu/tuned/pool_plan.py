@@ -11,7 +11,7 @@ from normviz.cpu.tuned.pool_saved_gradients import scatter_gradients
 from normviz.cpu.tuned.pool_windows import pool_windows
 from normviz.cpu.tuned.pool_winners import pool_winners
 from normviz.cpu.tuned.simd.arguments import Variant
-from normviz.cpu.tuned.simd.jit import LARGE, Loop
+from normviz.cpu.tuned.simd.jit import LARGE, LONGEST_BUILT_IN, Loop
 from normviz.cpu.tuned.simd.threads import Cut, Stage
 from normviz.cpu.tuned.simd.vectors import LANES
 from normviz.geometry.arrays import DType
@@ -184,14 +184,17 @@ def _needs_float64(pool: Pool, loop: Loop) -> bool:
 
 
 def _variant(pool: Pool, loop: Loop, stored: DType, along_w: bool) -> Variant:
-    unrolled = compiles_window(pool)
-    kind = ("maximum", pool.maximum), ("clamp_edges", pool.clamp_edges)
+    known: tuple[tuple[str, int], ...] = ()
+    if compiles_window(pool):
+        known = _built_in(pool, along_w)
+    elif loop is pool_planes and is_large(pool) and pool.taps <= LONGEST_BUILT_IN:
+        known = ("d.size", pool.d.size), ("h.size", pool.h.size), ("w.size", pool.w.size)
     return Variant(
         stored.name,
         index_type(pool) if loop in (pool_winners, *MAX_GRADIENTS) else stored.name,
         long_sums=_needs_float64(pool, loop),
-        built_in=kind + _built_in(pool, along_w) if unrolled else kind,
-        unrolled=unrolled,
+        built_in=(("maximum", pool.maximum), ("clamp_edges", pool.clamp_edges), *known),
+        unrolled=bool(known),
     )
 
 

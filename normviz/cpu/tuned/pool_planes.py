@@ -8,7 +8,7 @@ from normviz.cpu.tuned.simd.arrays import filled, lead, prefetch, present
 from normviz.cpu.tuned.simd.jit import helper
 from normviz.cpu.tuned.simd.vectors import larger, largest_lane, only, otherwise, sum_lanes, vectors
 
-AHEAD = 1024  # elements to prefetch
+AHEAD = 2048  # elements to prefetch
 
 
 @helper
@@ -40,11 +40,11 @@ def pool_planes(t: Tile, p: Plan, a: Arrays) -> None:
                 a.indices[plane] = plane_winner(a, first, elements, best)
             continue
         total = 0.0
-        for start in range(first, first + elements, BLOCK):
+        for start in range(0, elements, BLOCK):
             block = filled(x, 0.0)
-            for i in vectors(start, min(start + BLOCK, first + elements)):
-                prefetch(x, i + AHEAD)
-                block += only(i, x[i])
+            for i in vectors(start, min(start + BLOCK, elements)):
+                prefetch(x, i + (first + AHEAD))
+                block += only(i, x[i + first])
             total += sum_lanes(block)
         a.y[plane] = total / elements
 

@@ -24,6 +24,7 @@ Loop = Callable[[Any, Any, Any], None]
 
 # From this many elements on, it pays to compile a plan's switches and small sizes into its loops.
 LARGE = 2**21
+LONGEST_BUILT_IN = 128  # elements in a row or a plane. Longer ones measured no faster for it
 POLICY = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 LOOP = POLICY | {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": LoopCompiler}
 HELPER = LOOP | {"pipeline_class": HelperCompiler}
