@@ -1,5 +1,7 @@
 """Faults that no catalogue holds get a true finding, and no cause."""
 
+from itertools import accumulate
+
 import numpy as np
 import pytest
 
@@ -16,6 +18,9 @@ from normviz import (
     verify,
 )
 from normviz.figures.findings import finding_board
+from normviz.verification import probes
+from normviz.verification.probing import folder_text
+from normviz.verification.probing.folders import FolderReport
 from tests.support import inputs_for
 from tests.verification.ports import (
     BF16,
@@ -41,6 +46,10 @@ def mean_of(x):
 
 def var_of(x):
     return x.astype(F).var(1, keepdims=True)
+
+
+def carried(means, n):
+    return np.array(list(accumulate(means, lambda last, own: own + last / n)))
 
 
 def with_zeros(y, where):
@@ -83,6 +92,11 @@ NORM_SLIPS = {
         lambda x, w, b: layer_norm(x, w, b, var=var_of(x).cumsum(0)),
         "statistics",
         "never reset",
+    ),
+    "no root": (
+        lambda x, w, b: layer_norm(x, w, b, var=var_of(x) ** 2 - EPS),
+        "statistics",
+        "no root",
     ),
     "the statistics of row 0": (
         lambda x, w, b: layer_norm(x, w, b, mean_of(x)[0], var_of(x)[0]),
@@ -298,9 +312,30 @@ def test_replays_and_the_worked_element_follow_the_border():
     assert report.outputs[0].worst.arithmetic.count(",") == 8
 
 
-def test_a_weight_that_was_not_given_is_asked_for():
-    found = first_finding(LayerNorm(), x=X, bias=AFFINE["bias"], y=layer_norm(X, **AFFINE))
-    assert "No weight was given" in found.text
+@pytest.mark.parametrize("x", [X, X[:1]], ids=["rows", "one row"])
+def test_a_weight_that_was_not_given_is_asked_for(x):
+    y = layer_norm(x, **AFFINE)
+    assert "No weight was given" in str(verify(LayerNorm(), x=x, bias=AFFINE["bias"], y=y))
+    assert "was given" not in str(verify(LayerNorm(), x=x, **AFFINE, y=y[:, ::-1]))
+
+
+def test_a_cause_that_other_probes_contradict_is_not_the_folders():
+    op, reports = GroupNorm(4), {}
+    for name in ("long", "faint", "mixed"):
+        x, w, b = probes(op)[name].values()
+        rows = x.reshape(4 * len(x), -1)
+        x_hat = layer_norm(rows, var=carried(var_of(rows), rows.shape[1])).reshape(x.shape)
+        y = x_hat * w[:, None, None] + b[:, None, None]
+        reports[name] = verify(op, x=x, weight=w, bias=b, y=y)
+    assert [c.id for c in FolderReport(op, {"long": reports["long"]}, {}).causes] == ["eps-value"]
+    folder = FolderReport(op, reports, {})
+    assert not folder.causes and "fits here, but not" in dict(folder_text.rows(folder))["long"]
+
+
+@pytest.mark.parametrize(("name", "of"), [("mean", mean_of), ("var", var_of)])
+def test_a_sum_divided_in_place_and_never_reset(name, of):
+    y = layer_norm(X, **{name: carried(of(X), 77)})
+    assert f"starts from the last {name}" in first_finding(LayerNorm(), x=X, y=y).text
 
 
 def test_one_column_that_is_spared_makes_no_period():

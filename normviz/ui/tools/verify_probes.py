@@ -150,6 +150,8 @@ def show_folder(report: FolderReport) -> None:
     if report.reports:
         verify_report.show_blind_spots(report.blind_spots, "these probes", report.ok)
     if failing := [name for name, own in report.reports.items() if not own.ok]:
-        with st.expander("A failing probe in full", expanded=not report.causes):
+        failing.sort(key=lambda name: not report.reports[name].unexplained)
+        unexplained = bool(report.reports[failing[0]].unexplained)
+        with st.expander("A failing probe in full", expanded=unexplained):
             name = st.selectbox("Probe", failing)
             verify_report.show_report(report.reports[name])

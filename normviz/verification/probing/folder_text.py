@@ -20,12 +20,14 @@ def headline(folder: FolderReport) -> str:
 
 
 def rows(folder: FolderReport) -> list[tuple[str, str]]:
-    found = []
+    found, upheld = [], {cause.id for cause in folder.causes}
     for name in sorted(folder.reports | folder.missing):
         states = []
         if (report := folder.reports.get(name)) is not None:
             ids = ", ".join(cause.id for cause in report.causes + report.allowed)
             ids = f"allowed, {ids}" if report.allowed else ids
+            doubted = report.causes and upheld.isdisjoint(cause.id for cause in report.causes)
+            ids = f"{ids} fits here, but not in the other probes" if doubted else ids
             ids = ids or next((f.text for f in report.findings), "no known mistake fits")
             failing = [output.name for output in report.outputs if not output.ok]
             passing = [output.name for output in report.outputs]

@@ -62,12 +62,19 @@ class FolderReport:
 
     @property
     def causes(self) -> list[Cause]:
-        """The causes of all probes. Of two rivals, the one that fits more probes stays."""
+        """The causes of all probes. Of two rivals, the one that fits more probes stays.
+
+        A cause goes if more probes that could have shown it fail for some unknown reason.
+        """
         failing = [report for report in self.reports.values() if report.causes]
         every = [cause for report in failing for cause in report.causes]
 
         def support(name: str) -> int:
             return sum(name in (c.id for c in report.causes) for report in failing)
+
+        def against(name: str) -> int:
+            unexplained = (r for r in self.reports.values() if r.unexplained and not r.causes)
+            return sum(name not in report.blind_spots for report in unexplained)
 
         kept: dict[str, Cause] = {}
         for cause in sorted(every, key=lambda c: (-support(c.id), bool(c.instead_of), not c.exact)):
@@ -78,7 +85,7 @@ class FolderReport:
                 for c in report.causes
                 if c.outputs[0] == cause.outputs[0]
             )
-            if not outdone:
+            if not outdone and against(cause.id) <= support(cause.id):
                 kept.setdefault(cause.id, cause)
         return list(kept.values())
 

@@ -73,12 +73,22 @@ def cause_effect(cause: Cause) -> str:
     )
 
 
+def _perhaps_forgotten(report: ReportData) -> list[str]:
+    """The weight and bias that were not given, unless a finding puts the fault elsewhere."""
+    if any(finding.kind not in ("affine", "gradient", "region") for finding in report.findings):
+        return []
+    inputs = report.make_op().inputs
+    return [name for name in ("weight", "bias") if name in inputs and name not in report.arrays]
+
+
 def advice(report: ReportData, how: str = SEPARATE) -> Iterator[str]:
     """What is left open, and what to do next."""
     for cause in report.allowed:
         yield f"Allowed: {cause.explanation} {cause_effect(cause)}"
     if report.unexplained:
         yield f"No known mistake explains {listed(report.unexplained)}."
+        if absent := _perhaps_forgotten(report):
+            yield f"No {listed(absent, 'or')} was given. Add any that the port used."
     if any(cause.instead_of for cause in report.causes):
         yield "Several causes fit this input. " + (
             f"To tell them apart, {how} and run the port on it."

@@ -27,7 +27,13 @@ from normviz.verification.rounding import CAP, finfo, lane_sum, rounded, serial_
 SETS = 8  # whose sums are replayed to see what rounding loses
 BLOCKS = (4, 8, 16, 32, 64, 128, 256, 512, 1024)  # that a kernel may find statistics in
 FAR_FROM_ZERO = 8  # |mean|/σ at which E[x²] − mean² starts to cancel
+CARRIED = 24  # earlier sets that still count in a carried sum: the next has at most 2⁻²⁴
 ONE_PASS = "E[x²] − mean²"
+
+
+def _carried(means: Array, n: int) -> Array:
+    """What `sum /= n` gives for each set, if nothing resets `sum` in between."""
+    return np.convolve(means, float(n) ** -np.arange(CARRIED))[: means.size]
 
 
 class Statistics:
@@ -102,6 +108,7 @@ class Statistics:
             "the sum, not divided by n": own * n,
             "the sum divided by n − 1": own * n / max(n - 1, 1),
             "a running total, as if the sum were never reset": own.cumsum(),
+            "a sum that starts from the last mean, not from 0": _carried(own, n),
             "the first element": self.rows[:, 0],
             "that of the whole tensor": own.mean(),
             "the variance": self.var,
@@ -126,6 +133,7 @@ class Statistics:
             "the sum of squares, not divided by n": var * n,
             "the sum of squares divided by n − 1": var * n / max(n - 1, 1),
             "a running total, as if the sum were never reset": about_centre.cumsum(),
+            "a sum that starts from the last variance, not from 0": _carried(about_centre, n),
             "the mean of |x − mean|": np.abs(deviations).mean(1),
             "the squared mean of |x − mean|": np.abs(deviations).mean(1) ** 2,
             "x·weight, as if the weight came first": (
@@ -150,6 +158,7 @@ class Statistics:
             "1/√(var + eps/n), as if eps were added to the sum": (var + eps / n) ** -0.5,
             "1/√(var + eps²)": (var + eps**2) ** -0.5,
             "1/(var + eps), with no root": 1 / (var + eps),
+            "1/var, with no root and no eps": 1 / var,
             "1/(var + eps)²": (var + eps) ** -2,
             "√(var + eps), its own inverse": np.sqrt(var + eps),
             "the variance itself": var,

@@ -202,8 +202,6 @@ class _Affine:
         )
         if f"[{self.name[0]}" in text or f"{self.name[0]}]" in text:
             text += f", where {self.name[0]} is the {self.name}"
-        if absent := [what for what in rules if what not in self.given]:
-            text += f". No {words.listed(absent, 'or')} was given: add any that the port used"
         what = next(iter(rules))
         drawing = drawings.tables(what, measured[what].right, measured[what].used, wrong)
         facts = {what: rule.facts if rule else {} for what, rule in rules.items()}
