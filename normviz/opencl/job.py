@@ -31,7 +31,7 @@ class Job:
         self.launches: list[tuple[Launch, tuple[Any, ...]]] = []
         self.kernels: list[cl.Kernel] = []
         self.alignment = 1  # in bytes, that the kernels need. An array without it is copied
-        self.checks = False  # may a kernel raise the alarm?
+        self.checked_after = 0  # launches, of which the last may raise the alarm
         self.alarmed = False
 
     def _buffer(self, array: Array, upload: bool) -> cl.Buffer:
@@ -74,8 +74,8 @@ class Job:
         return np.may_share_memory(one, other)
 
     def alarm(self) -> cl.Buffer:
-        """One int, which a kernel sets to 1 if it finds its input invalid."""
-        self.checks = True
+        """One int, which the next launch sets to 1 if it finds its input invalid."""
+        self.checked_after = len(self.launches) + 1
         return self.runtime.alarm
 
     def scratch(self, elements: int, dtype: arrays.DType) -> cl.Buffer:
@@ -112,7 +112,7 @@ class Job:
         in_place = self.wrapped if self.runtime.writes_in_place else {}
         copies = [self._download(b, rows) for b, rows in self.downloads if b not in in_place]
         cl.wait_for_events(events + copies)
-        self.alarmed = self.checks and self.runtime.take_alarm(queue)
+        self.alarmed = self.checked_after > 0 and self.runtime.take_alarm([])
         if self.recording:
             record.sources += [
                 Source(str(TUNED_KERNELS / k.file), k.shown_as or k.kernel)

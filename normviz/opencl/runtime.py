@@ -112,12 +112,12 @@ class Runtime:
         self.stages_copies = device.kind == "GPU"  # see replay/host_arrays.py
         self.alarm = cl.Buffer(context, MEMORY.COPY_HOST_PTR, hostbuf=np.zeros(1, np.int32))
 
-    def take_alarm(self, queue: cl.CommandQueue) -> bool:
-        """Has a kernel set `alarm` to 1, for input that it found invalid? This clears it."""
+    def take_alarm(self, after: list[cl.Event]) -> bool:
+        """Once these events have ended, has a kernel set `alarm` to 1? This clears it."""
         alarm = np.zeros(1, np.int32)
-        cl.enqueue_copy(queue, alarm, self.alarm)
+        cl.enqueue_copy(self.queue, alarm, self.alarm, wait_for=after)
         if alarm[0]:
-            cl.enqueue_copy(queue, self.alarm, np.zeros_like(alarm))
+            cl.enqueue_copy(self.queue, self.alarm, np.zeros_like(alarm))
         return bool(alarm[0])
 
     def _writes_in_place(self) -> bool:

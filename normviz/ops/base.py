@@ -286,6 +286,10 @@ class Pass(NamedTuple):
     fixed_stats: bool = False
 
     @property
+    def tensor(self) -> str:
+        return self.op.inputs[0]
+
+    @property
     def result(self) -> str:
         return self.op.result
 
@@ -300,12 +304,11 @@ class Pass(NamedTuple):
 
 def _repeated(task: Pass, backend: str, x: Any, arrays: dict[str, Any]) -> Arrays | None:
     """A call that is like an earlier one, which passed every check, skips them to start sooner."""
-    if backend == "opencl" and is_device_array(x):
-        return _opencl().repeat(task, arrays | {"x": x})  # type: ignore[no-any-return]
-    if backend != "numba" or not _numba.cache_info().currsize:  # no call has loaded it yet
+    replays = _numba if backend == "numba" else _opencl if backend == "opencl" else None
+    if not (replays and replays.cache_info().currsize):  # no call has loaded it yet
         return None
     try:
-        return _numba().repeat(task, arrays | {"x": x})  # type: ignore[no-any-return]
+        return replays().repeat(task, arrays | {"x": x})  # type: ignore[no-any-return]
     except MemoryError:  # the ordinary way says which array was too large
         return None
 

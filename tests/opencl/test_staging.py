@@ -6,11 +6,11 @@ import pytest
 
 from normviz import DeviceError, InputError, LayerNorm
 from normviz.opencl.job import Job
-from normviz.opencl.replay import bundles, copy_threads, host_arrays, pinned
+from normviz.opencl.replay import bundles, host_arrays, host_copy, pinned
 from normviz.opencl.runtime import runtime
 from tests.opencl.test_recovery import failing
 from tests.ops.table import TUNED, label
-from tests.support import check_both, check_forward, inputs_for
+from tests.support import assert_same_results, check_both, check_forward, inputs_for
 
 SHAPE = (500, 100)  # large enough to be staged, and to come back in pinned memory
 
@@ -18,7 +18,8 @@ SHAPE = (500, 100)  # large enough to be staged, and to come back in pinned memo
 @pytest.fixture(autouse=True)
 def staging(opencl, monkeypatch):
     monkeypatch.setattr(runtime(), "stages_copies", True)
-    monkeypatch.setattr(copy_threads, "SMALLEST_PIECE", 30_001)
+    monkeypatch.setattr(host_copy, "MOST_FOR_ONE_THREAD", 30_000)
+    monkeypatch.setattr(host_arrays, "PIECE", 2**16)
     monkeypatch.setattr(host_arrays, "LARGEST_BUNDLED_INPUT", 1000)
     monkeypatch.setattr(Job, "run", None)
     host_arrays._link.cache_clear()
@@ -40,6 +41,25 @@ def test_results_that_are_kept_are_never_overwritten(most_bytes, monkeypatch):
         if seed % 2:
             kept.append((y[3:].T, y[3:].T.copy()))  # a view alone must hold its block
     assert all(np.array_equal(view, copy) for view, copy in kept)
+
+
+@pytest.mark.parametrize(("start", "size"), [(0, 2**20), (0, 40_003), (2, 40_000), (4, 99)])
+def test_a_copy_keeps_every_bit_at_any_address(start, size):
+    source = np.random.default_rng(0).integers(256, size=size, dtype=np.uint8)  # NaNs of all kinds
+    memory = np.zeros(size + 8, np.uint8)
+    host_copy.copy(memory[start : start + size], source)
+    assert memory.tobytes() == bytes(start) + source.tobytes() + bytes(8 - start)
+
+
+def test_a_repeated_call_skips_the_checks_but_another_does_not(monkeypatch):
+    arrays = inputs_for(LayerNorm(), (4, 8))
+    check_forward(LayerNorm(), arrays, "opencl")
+    with pytest.raises(InputError, match="weight has shape"):
+        LayerNorm().forward(**arrays | {"weight": arrays["weight"][:7]}, backend="opencl")
+    arrays = inputs_for(LayerNorm(), (4, 8), seed=1)
+    expected = LayerNorm().forward(**arrays, backend="reference")
+    monkeypatch.setattr(LayerNorm, "_gather", None)
+    assert_same_results(LayerNorm().forward(**arrays, backend="opencl"), expected)
 
 
 def test_a_dead_result_gives_its_memory_to_the_next():

@@ -11,7 +11,7 @@ from normviz.geometry.placeholder import View
 from normviz.opencl.replay.pinned import never_free, pin
 from normviz.opencl.runtime import MEMORY
 
-ARENA_BYTES = 2**20
+ARENA_BYTES = 2**22
 MOST_REGIONS = 4096  # of an arena. Arrays that would need another travel alone
 
 

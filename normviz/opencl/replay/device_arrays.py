@@ -88,11 +88,13 @@ def _replay(
     return _run(stream, recipe, buffers, pending, arrays.get(OUT), record)
 
 
-def repeat(task: Pass, arrays: dict[str, Any]) -> dict[str, DeviceArray] | None:
+def repeat(
+    task: Pass, queue: cl.CommandQueue, arrays: dict[str, Any]
+) -> dict[str, DeviceArray] | None:
     """`call` without options, for arrays like some that it has checked before. Else None."""
-    queue, layouts, buffers, pending = arrays["x"].queue, [], [], []
+    layouts, buffers, pending = [], [], []
     for name, array in arrays.items():
-        if type(array) is DeviceArray and queue is not None and array.queue is queue:
+        if type(array) is DeviceArray and array.queue is queue:
             layouts.append((name, array.shape, array.dtype, array.strides, array.offset))
             buffers.append(array.base_data)
             pending += array.events
@@ -117,17 +119,17 @@ def _run(
     buffers += stream.new_buffers(recipe, {})
     events = []
     if record is None:
-        events.append(stream.replay(recipe, buffers, pending))
+        events = stream.replay(recipe, buffers, pending)
     else:
         cl.enqueue_marker(stream.queue, pending)
         stream.replay_timed(recipe, buffers, record)
     if out is not None and events:
-        out.add_event(*events)
+        out.add_event(events[-1])
     results = {
-        name: _array(stream, y.shape, y.dtype, buffers[y.slot.number], events)
+        name: _array(stream, y.shape, y.dtype, buffers[y.slot.number], events[-1:])
         for name, y in recipe.results.items()
     }
-    return None if stream.alarmed(recipe) else results
+    return None if stream.alarmed(recipe, events) else results
 
 
 def _array(
@@ -138,7 +140,7 @@ def _array(
     template = stream.planned(
         (shape, dtype), lambda: DeviceArray(stream.queue, shape, dtype, data=NotImplemented)
     )
-    vars(array).update(vars(template), base_data=buffer, events=events.copy())
+    vars(array).update(vars(template), base_data=buffer, events=events)
     return array
 
 
@@ -180,6 +182,10 @@ class Delivery(NamedTuple):
     @property
     def result(self) -> str:
         return self.task.result
+
+    @property
+    def tensor(self) -> str:
+        return self.result
 
     def run(self, backend: Any, arrays: dict[str, Any]) -> dict[str, Any]:
         return {self.result: arrays[self.result].astype(arrays[self.result].dtype)}

@@ -1,7 +1,7 @@
 """Calls with numpy arrays on a GPU, where the trip there and back takes longer than the kernels.
 
 Small arrays travel together. A large input is staged through pinned memory in pieces, each of
-which leaves while others are copied. A large result lands in pinned memory, and is returned there.
+which leaves while the next is copied. A large result lands in pinned memory, and is returned there.
 """
 
 import os
@@ -13,20 +13,21 @@ import numpy as np
 import pyopencl as cl
 
 from normviz.allocator import allocate
-from normviz.geometry.arrays import Array, Arrays
+from normviz.geometry.arrays import Array, Arrays, DType, Shape
 from normviz.geometry.placeholder import Placeholder, View
 from normviz.opencl.recovery import explaining
+from normviz.opencl.replay import host_copy
 from normviz.opencl.replay import recipe as recipes
 from normviz.opencl.replay.bundles import Arena, Bundle
-from normviz.opencl.replay.copy_threads import copy_in_pieces
 from normviz.opencl.replay.pinned import Pinned
 from normviz.opencl.replay.recipe import Pass, Recipe
 from normviz.opencl.replay.stream import Stream
 from normviz.opencl.runtime import Runtime
 
 LARGEST_ARRAY = 2**29  # a larger one would take all the pinned memory that there may be
-LARGEST_BUNDLED_INPUT = 2**19
+LARGEST_BUNDLED_INPUT = host_copy.MOST_FOR_ONE_THREAD
 LARGEST_BUNDLED_RESULT = 2**16  # it is copied once more, which soon costs more than it saves
+PIECE = 2**22  # bytes that are staged at a time. Smaller pieces lose more than their overlap gains
 
 
 class Route(NamedTuple):
@@ -37,8 +38,7 @@ class Route(NamedTuple):
 
 def call(opened: Runtime, task: Pass, arrays: Arrays, out: Any) -> Arrays | None:
     """The results, or None if this call must be an ordinary job."""
-    layouts = [(name, a.shape, a.dtype) for name, a in arrays.items() if _is_plain(a)]
-    if len(layouts) < len(arrays) or not (out is None or _is_plain(out)):
+    if (layouts := _layouts(arrays)) is None or not (out is None or _is_plain(out)):
         return None
     with opened.lock, explaining(opened):
         if opened.lost:
@@ -51,6 +51,24 @@ def call(opened: Runtime, task: Pass, arrays: Arrays, out: Any) -> Arrays | None
             y = route.recipe.results[task.result]
             task.check_out(out, y.shape, y.dtype)
         return link.trip(route, arrays, {} if out is None else {task.result: out})
+
+
+def repeat(opened: Runtime, task: Pass, arrays: dict[str, Any]) -> Arrays | None:
+    """`call` without options, for arrays like some that it has checked before. Else None."""
+    if (layouts := _layouts(arrays)) is None:
+        return None
+    with opened.lock, explaining(opened):
+        if opened.lost:
+            return None
+        link = _link(opened)
+        route = link.stream.known((task, *layouts))
+        return route and link.trip(route, arrays, {})
+
+
+def _layouts(arrays: dict[str, Any]) -> list[tuple[str, Shape, DType]] | None:
+    """None unless all the arrays can make the trip as they are."""
+    layouts = [(name, a.shape, a.dtype) for name, a in arrays.items() if _is_plain(a)]
+    return layouts if len(layouts) == len(arrays) else None
 
 
 def _is_plain(array: Any) -> bool:
@@ -87,7 +105,7 @@ class Link:
             buffers += self.stream.new_buffers(route.recipe, route.results.buffers)
             self.stream.replay(route.recipe, buffers, None)
             results = self._download(route, buffers, outs)
-            return None if self.stream.alarmed(route.recipe) else results
+            return None if self.stream.alarmed(route.recipe, []) else results
         except BaseException:  # after Ctrl-C too, no copy may outlive its arrays
             with suppress(cl.Error):  # a lost device fails this too; the first error says more
                 self.queue.finish()
@@ -98,16 +116,14 @@ class Link:
                 self.staging.give_back(self.blocks.pop())
 
     def _upload(self, bundle: Bundle, arrays: Arrays) -> list[Any]:
-        buffers = []
-        for slot, array in enumerate(arrays.values()):
-            if slot in bundle.arrays:
-                bundle.arrays[slot][...] = array
-                buffers.append(bundle.buffers[slot])
-            else:
-                buffers.append(self._upload_large(array))
+        """The small arrays leave first, while the large ones are staged."""
+        given = list(arrays.values())
+        for slot, place in bundle.arrays.items():
+            place[...] = given[slot]
         if bundle.arrays:
             self._start_copy(bundle.on_device, bundle.on_host)
-        return buffers
+        placed = bundle.buffers
+        return [placed[n] if n in placed else self._upload_large(a) for n, a in enumerate(given)]
 
     def _upload_large(self, array: Array) -> Any:
         buffer, source = self.stream.pool.allocate(array.nbytes), _bytes(array)
@@ -115,8 +131,10 @@ class Link:
         if staged is None:
             self._start_copy(buffer, source)
             return buffer
-        for piece in copy_in_pieces(staged, source):
-            self._start_copy(buffer, staged[piece], dst_offset=piece.start)
+        for start in range(0, source.size, PIECE):
+            piece = slice(start, start + PIECE)
+            host_copy.copy(staged[piece], source[piece])
+            self._start_copy(buffer, staged[piece], dst_offset=start)
             self.queue.flush()
         return buffer
 
@@ -139,7 +157,7 @@ class Link:
             if copy.nbytes <= LARGEST_BUNDLED_RESULT:
                 result[...] = copy
             else:
-                list(copy_in_pieces(result, copy))
+                host_copy.copy(result, copy)
         return results
 
     def _new_result(self, like: Placeholder) -> Array:

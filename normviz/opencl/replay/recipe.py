@@ -26,6 +26,10 @@ class Pass(Hashable, Protocol):
     """One pass of one op."""
 
     @property
+    def tensor(self) -> str:
+        """The input that the op works on."""
+
+    @property
     def result(self) -> str:
         """The output that `out=` receives."""
 
@@ -38,7 +42,8 @@ class Recipe:
     """The buffers of a replay are the arrays given, in order, and then one for each of `sizes`."""
 
     def __init__(self, job: "Recording", results: dict[str, Placeholder]) -> None:
-        self.results, self.plan, self.checks = results, job.record.plan, job.checks
+        self.results, self.plan = results, job.record.plan
+        self.checked_after = job.checked_after
         self.sizes = job.sizes  # in bytes, by slot
         self.constants: list[Any] = []  # the arguments that are no slots
         # Each launch, with a function that picks its arguments from buffers + constants.

@@ -56,28 +56,32 @@ class Stream:
 
     def new_buffers(self, recipe: Recipe, placed: Mapping[int, Any]) -> list[Any]:
         """For the recipe's results and scratch. `placed` has those that exist, by slot."""
-        pool = self.pool
         buffers = []
         for slot, size in recipe.sizes.items():
-            buffer: Any = placed[slot] if slot in placed else pool.allocate(size) if size else None
+            buffer = placed[slot] if slot in placed else self.pool.allocate(size) if size else None
             buffers.append(buffer)
             if allocator.POISON and size:
-                cl.enqueue_fill_buffer(self.queue, buffer, NAN_BYTE, 0, size)
-        if pool.managed_bytes - pool.active_bytes > self.most_idle:
-            pool.free_held()
+                cl.enqueue_fill_buffer(self.queue, buffer, NAN_BYTE, 0, size)  # type: ignore[arg-type]
         return buffers
 
-    def replay(self, recipe: Recipe, buffers: list[Any], after: list[cl.Event] | None) -> cl.Event:
-        """Start the launches once the events `after` have ended. Returns the last one's event."""
-        values = buffers + recipe.constants
+    def replay(
+        self, recipe: Recipe, buffers: list[Any], after: list[cl.Event] | None
+    ) -> list[cl.Event]:
+        """Start the launches once the events `after` have ended. Returns each one's event."""
+        values, events = buffers + recipe.constants, []
         for kernel, launch, pick in recipe.launches:
             if self.needs_barriers:
                 cl.enqueue_barrier(self.queue)
-            event = enqueue(self.queue, kernel, launch, pick(values), after)
+            events.append(enqueue(self.queue, kernel, launch, pick(values), after))
             after = None
         if self.needs_barriers:
             cl.enqueue_barrier(self.queue)
-        return event
+        self._free_idle_memory()  # only now, so that the first launch starts sooner
+        return events
+
+    def _free_idle_memory(self) -> None:
+        if self.pool.managed_bytes - self.pool.active_bytes > self.most_idle:
+            self.pool.free_held()
 
     def replay_timed(self, recipe: Recipe, buffers: list[Any], record: Record) -> None:
         """The same as an ordinary job, on a queue that has a clock. It waits for the end."""
@@ -91,7 +95,13 @@ class Stream:
         record.plan = recipe.plan
         job, _ = run_within_group_limits(self.runtime, record, prepare, Job)
         repeat_cold(job)
+        self._free_idle_memory()
 
-    def alarmed(self, recipe: Recipe) -> bool:
-        """Did a kernel find its input invalid? For the recipes that check, this waits for them."""
-        return recipe.checks and self.runtime.take_alarm(self.queue)
+    def alarmed(self, recipe: Recipe, events: list[cl.Event]) -> bool:
+        """Did a kernel find its input invalid? `events` are those of launches still under way.
+
+        This waits for the launches that check, while the later ones run on.
+        """
+        if not recipe.checked_after:
+            return False
+        return self.runtime.take_alarm(events[recipe.checked_after - 1 : recipe.checked_after])
