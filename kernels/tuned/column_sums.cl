@@ -16,6 +16,12 @@ typedef struct {
     share dbias[HELD ? HELD : 1], dweight[HELD ? HELD : 1];
 } ColumnSums;
 
+// The last work-group may have fewer rounds than the others.
+INLINE idx my_rounds(Plan p) {
+    idx in_all = (p.A * p.across.by + TEAMS - 1) / TEAMS, before = get_group_id(0) * p.rounds;
+    return MIN(p.rounds, in_all - before);
+}
+
 // `at` is where the terms lie in the first tile.
 INLINE void add_to_row(global real *rows, Plan p, Span at, share terms, bool first) {
     if (!rows) return;

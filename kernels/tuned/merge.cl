@@ -7,7 +7,7 @@
 
 // A piece's share of its set's n elements. Piece number i stands for counts[i / per_chunk].
 INLINE acc share_of(global const real *counts, Divisor per_chunk, real n, Span at) {
-    return at.n ? counts[quotient(at.i, per_chunk)] * (1 / (acc)n) : 0;
+    return counts[quotient(at.i, per_chunk)] * (1 / (acc)n);
 }
 
 // The variance of the whole is that within the pieces plus that between their means.
@@ -42,19 +42,23 @@ INLINE void save_sum(global result *totals, Plan p, Tile tile, total sum) {
     EACH_SUM(j, tile) totals[entry(p.set_of, tile.first + j)] = LANE(result, v, j);
 }
 
-// Two plain sums, each piece times its weight if there is one. Either sum may be left out.
+// Two plain sums, with WEIGH_SUMS of each piece times its weight. Either sum may be left out.
 GROUP kernel void merge_sums(Plan p, global const parameter *weight,
                              global const real *first_pieces, global const real *second_pieces,
                              global result *firsts, global result *seconds) {
     p = BUILT_IN_PLAN;
     MEET(team);
     Tile tile = my_tile(p, FORWARDS);
+    // Without a test in the loop, several of its loads can be under way at once.
+    if (!firsts) first_pieces = second_pieces;
+    if (!seconds) second_pieces = first_pieces;
     sums first = 0, second = 0;
     EACH_ITERATION(t, tile) {
         Span at = my_span(p, tile, t);
-        sums w = CONVERT(ACC, look_up(ENTRIES(weight), 0, p.weight_of, ANY, at, 1));
-        if (firsts) first = add(first, w * PIECE(first_pieces, at), at);
-        if (seconds) second = add(second, w * PIECE(second_pieces, at), at);
+        sums w = 1;
+        if (WEIGH_SUMS) w = CONVERT(ACC, look_up(ENTRIES(weight), 0, p.weight_of, ANY, at, 1));
+        first = add(first, w * PIECE(first_pieces, at), at);
+        second = add(second, w * PIECE(second_pieces, at), at);
     }
     total first_total = tile_sum(&team, first), second_total = tile_sum(&team, second);
     save_sum(firsts, p, tile, first_total);

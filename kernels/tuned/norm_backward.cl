@@ -85,7 +85,7 @@ INLINE Sums across_channels(Sums mine, local TeamSums *teams) {
 #include "column_sums.cl"
 
 GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *APART dx,
-                                global real *dbias_pieces, global real *dweight_pieces) {
+                                global piece *dbias_pieces, global piece *dweight_pieces) {
     p = BUILT_IN_PLAN;
     MEET(team);
     local TeamSums team_sums[SET_IN_GROUP ? TEAMS : 1];
@@ -93,11 +93,12 @@ GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *APART dx,
     local share meeting[TEAM * TEAMS];
     ColumnSums column_sums = {dbias_pieces, dweight_pieces};
 #endif
-    for (idx round = 0; round < (COLUMN_SUMS ? p.rounds : 1); round++) {
+    idx rounds = COLUMN_SUMS ? my_rounds(p) : 1;
+    for (idx round = 0; round < rounds; round++) {
         Tile tile = my_tile(p, FORWARDS * p.rounds + round);
         LOAD_TILE(tile);
 #if COLUMN_SUMS
-        if (round + 1 < p.rounds)
+        if (round + 1 < rounds)
             look_ahead(x, dy, p, my_tile(p, FORWARDS * p.rounds + round + 1));
 #endif
 #if MEASURE
@@ -123,7 +124,7 @@ GROUP kernel void norm_backward(GRADIENT_ARGUMENTS, global result *APART dx,
 }
 
 GROUP kernel void norm_gradient_sums(GRADIENT_ARGUMENTS,
-                                     global real *g_pieces, global real *gx_pieces) {
+                                     global piece *g_pieces, global piece *gx_pieces) {
     p = BUILT_IN_PLAN;
     MEET(team);
     Tile tile = my_tile(p, FORWARDS);
@@ -154,7 +155,7 @@ GROUP kernel void norm_gradient_apply(GRADIENT_ARGUMENTS, global result *APART d
 // this takes the place of norm_gradient_apply, which saves reading x and dy a third time.
 GROUP kernel void norm_parameter_sums(GRADIENT_ARGUMENTS, global result *APART dx,
                                       global const real *sums_g, global const real *sums_gx,
-                                      global real *dbias_pieces, global real *dweight_pieces) {
+                                      global piece *dbias_pieces, global piece *dweight_pieces) {
     p = BUILT_IN_PLAN;
     MEET(team);
     Tile tile = my_tile(p, BACKWARDS);

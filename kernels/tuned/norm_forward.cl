@@ -76,7 +76,7 @@ GROUP kernel void norm_forward(NORM_ARGUMENTS, global real *means, global real *
 
 GROUP kernel void norm_measure(Plan p, global const element *x, Rows x_rows,
                                global const element *residual,
-                               global real *counts, global real *means, global real *vars) {
+                               global real *counts, global piece *means, global piece *vars) {
     p = BUILT_IN_PLAN;
     MEET(team);
     Tile tile = my_tile(p, FORWARDS);

@@ -7,12 +7,11 @@
 // At most this many windows cover one element.
 INLINE int overlaps(Axis a) { return (a.taps - 1) * a.dilation / a.stride + 1; }
 
-// An element lies `into` elements after the start of window o. Which tap is it? −1 if none.
-INLINE ints tap_at(Axis a, ints o, ints into) {
+// An element lies `into` elements after the start of a window. Which tap is it? −1 if none.
+INLINE ints tap_at(Axis a, ints into) {
     ints tap = into / a.dilation;
     tap = tap * a.dilation == into ? tap : (ints)-1;
-    tap = tap < a.taps ? tap : (ints)-1;
-    return CONVERT(uint, o) < a.out ? tap : (ints)-1;
+    return tap < a.taps ? tap : (ints)-1;
 }
 
 // Of the windows that start at or before element i + more, the last: `o` plus `further`, per lane.
@@ -32,7 +31,11 @@ INLINE Last last_window(Axis a, int i, int i_is_multiple_of, ints more) {
 #define EACH_WINDOW(k, axis) \
     for (int k = MAX(axis.o - g.axis.out + 1, 0); k < MIN(overlaps(g.axis), axis.o + V + 1); k++)
 #endif
-#define TAP(a, last, k) tap_at(a, last.o - k + last.further, last.into + k * a.stride)
+
+// For the k-th window before the last along an axis: the element's tap in it, and is it there?
+// Apart, the first is a constant in unrolled loops, and the second is shared between rows.
+#define TAP(axis, k) tap_at(g.axis, axis.into + k * g.axis.stride)
+#define EXISTS(axis, k) (CONVERT(uint, axis.o - k + axis.further) < g.axis.out)
 
 INLINE sums gather(global const element *dy, global const winner *winners,
                    bool room, Pool g, Place at, int row) {
@@ -41,24 +44,26 @@ INLINE sums gather(global const element *dy, global const winner *winners,
     Rows dense = {0};
     sums sum = 0;
     EACH_WINDOW(kd, d) EACH_WINDOW(kh, h) {
-        ints td = TAP(g.d, d, kd), th = TAP(g.h, h, kh);
+        ints td = TAP(d, kd), th = TAP(h, kh), row_exists = EXISTS(d, kd) & EXISTS(h, kh);
         idx start = OUTPUT_ROW(at.plane, d.o - kd, h.o - kh);
         sums row_sum = 0;
         EACH_WINDOW(kw, w) {
-            ints tw = TAP(g.w, w, kw);
+            ints tw = TAP(w, kw), takes = (td | th | tw) >= 0;
             Wanted wanted = {start, g.w.out, w.o - kw, w.further, lane_channels(at, g), at.n};
             sums share = CONVERT(ACC, widen(fetch_elements(dy, dense, room, g.C, wanted)));
+            ints exists = row_exists & EXISTS(w, kw);
+            if (MAXIMUM && CHANNELS) takes &= exists;  // one test serves all the lanes
+            else share = WHERE(ACC, exists, share, (sums)0);
 #if MAXIMUM
             ints won = CONVERT(int, fetch_winners(winners, dense, room, g.C, wanted));
-            ints mine = tw >= 0 ? (td * g.h.taps + th) * g.w.taps + tw : (ints)-2;
-            row_sum = WHERE(ACC, won == mine, row_sum + share, row_sum);
+            takes &= won == (td * g.h.taps + th) * g.w.taps + tw;
 #else
             share *= CONVERT(ACC, 1 / COUNTED(w, w.o - kw + w.further));
-            row_sum += WHERE(ACC, tw >= 0, share, (sums)0);
 #endif
+            row_sum = WHERE(ACC, takes, row_sum + share, row_sum);
         }
         if (!MAXIMUM) row_sum *= CONVERT(ACC, 1 / (COUNTED(d, d.o - kd) * COUNTED(h, h.o - kh)));
-        sum += WHERE(ACC, MIN(td, th) >= 0, row_sum, (sums)0);
+        sum += row_sum;
     }
     return sum;
 }

@@ -11,6 +11,7 @@
 // Each is `real`, or `element` for a 16-bit layer, whose weights are read as they are stored.
 typedef PARAMETER parameter;  // a weight, a bias, their gradients, an old running statistic
 typedef STATISTIC statistic;  // a mean or a variance that is given
+typedef PIECE_TYPE piece;     // a partial result. If it is the whole of a gradient, a parameter
 
 // A table's memory, which may be absent. ENTRIES takes `narrow` from the pointer's type.
 typedef struct { global const void *start; bool narrow; } Entries;
@@ -83,7 +84,8 @@ INLINE Table table(Entries e, Map m, int how, Tile tile, real missing) {
 
 INLINE vec at_span(Table t, Span at) {
     if (t.how == FIXED) return t.fixed;
-    if (t.how == NEXT && ONE_RUN && t.entries.start)
+    // AFFINE says that no table is absent. Without that test, the loads of a whole tile overlap.
+    if (t.how == NEXT && ONE_RUN && (AFFINE || t.entries.start))
         return read_entries(t.entries, at.i - t.behind, at.n);
     return look_up(t.entries, 0, t.map, t.how, at, t.missing);
 }
@@ -101,13 +103,15 @@ INLINE void save_for_set(global real *values, Plan p, Tile tile, vec v) {
 // Pieces are stored as (chunks·repeats, A, sums across), for merge.cl to put together.
 INLINE idx piece_slot(Plan p, Tile tile, int lane) {
     idx across = COLUMNS ? tile.b * V + lane : tile.b;
-    idx piece = tile.chunk * p.repeats + quotient(across, p.sums_across);
-    return (piece * p.A + tile.a) * p.sums_across.by + modulo(across, p.sums_across);
+    idx number = tile.chunk * p.repeats + quotient(across, p.sums_across);
+    return (number * p.A + tile.a) * p.sums_across.by + modulo(across, p.sums_across);
 }
 
-INLINE void save_piece(global real *pieces, Plan p, Tile tile, vec v) {
-    if (!pieces) return;
-    EACH_SUM(j, tile) pieces[piece_slot(p, tile, j)] = LANE(real, v, j);
+INLINE void save_piece(global piece *pieces, Plan p, Tile tile, vec v) {
+    if (pieces) EACH_SUM(j, tile) {
+        real sum = LANE(real, v, j);
+        pieces[piece_slot(p, tile, j)] = sizeof(piece) < sizeof(real) ? as_parameter(sum) : sum;
+    }
 }
 
 // rstd = 1/√(var + eps). In a row all lanes have the same, so it is found once.

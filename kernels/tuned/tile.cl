@@ -7,7 +7,7 @@
 //
 // With HELD above 0, an item keeps its HELD vectors in registers and memory is read once.
 // With HELD = 0 it reads them again on each pass, which a CPU's cache makes cheap.
-// FULL says that every item has a vector in every iteration.
+// BUSY says that every team has a tile, and FULL that every item has a vector in every iteration.
 
 #include "memory.cl"
 
@@ -56,9 +56,9 @@ INLINE idx elements_before(Plan p, idx k) {
 }
 
 INLINE Tile my_tile(Plan p, idx group) {
-    idx number = group * TEAMS + MY_TEAM, piece = quotient(number, p.across);
-    Tile tile = {quotient(piece, p.chunks), modulo(number, p.across), modulo(piece, p.chunks)};
-    if (!FULL && tile.a >= p.A) return tile;
+    idx number = group * TEAMS + MY_TEAM, slice = quotient(number, p.across);
+    Tile tile = {quotient(slice, p.chunks), modulo(number, p.across), modulo(slice, p.chunks)};
+    if (!BUSY && tile.a >= p.A) return tile;
     tile.first = tile.a * p.runs * p.width + tile.b * p.run;
     tile.begin = tile.chunk * p.chunk_vectors;
     tile.end = MIN(tile.begin + p.chunk_vectors, p.runs * p.run_vectors.by);

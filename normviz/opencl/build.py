@@ -26,8 +26,9 @@ INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}  # by size
 
 # Every switch that a kernel may test, so that each is defined in each build.
 OFF_UNLESS_SET = (
-    *("WHOLE", "ALIGNED", "PADDED", "FULL", "NVIDIA", "LAST_USE"),  # of any kernel
-    *("PLAIN", "RESIDUAL", "MEASURE", "COLUMN_SUMS", "SET_IN_GROUP", "WEIGH_SUMS", "WRITES_DX"),
+    *("WHOLE", "ALIGNED", "PADDED", "BUSY", "FULL", "NVIDIA", "LAST_USE"),  # of any kernel
+    *("PLAIN", "AFFINE", "RESIDUAL"),  # of norms
+    *("MEASURE", "COLUMN_SUMS", "SET_IN_GROUP", "WEIGH_SUMS", "WRITES_DX"),  # of their gradients
     *("MAXIMUM", "WINNERS", "CLOSE", "SIDE_BY_SIDE", "WHOLE_WINDOWS", "FOR_BACKWARD"),  # of pools
 )
 DEFAULTS: dict[str, Any] = {
@@ -39,6 +40,7 @@ DEFAULTS: dict[str, Any] = {
     "STATS": "FIXED",
     "PARAMETER": "real",
     "STATISTIC": "real",
+    "PIECE_TYPE": "real",
     "WINNER": "char",
     "CENTRE": 1,
     "IN_PLACE": 1,

@@ -97,6 +97,8 @@ def run_parameter_gradients():
             (LayerNorm(), (1, 3000), "norm_gradient_sums merge_sums norm_parameter_sums"),
             (LayerNorm(0), (3000, 4), "norm_gradient_sums merge_sums norm_parameter_sums"),
             (BatchNorm(training=True), (2000, 8), "merge_sums norm_gradient_apply"),
+            (BatchNorm(training=True), (32, 2, 4, 8), "norm_backward"),  # by rows
+            (InstanceNorm(layout="nhwc"), (1, 64, 64, 3), "norm_gradient_apply"),
         ):
             for dtype in (np.float32, np.float16):
                 check_backward(op, inputs_for(op, shape, dtype), "opencl", record=(r := Record()))

@@ -4,11 +4,18 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from normviz.geometry.sets import Sets
+from normviz.opencl import build
+from normviz.opencl.runtime import Target
 from normviz.opencl.tuned import norm_plans, tiles
 from normviz.opencl.tuned.norm_plans import Cut, Problem, merge_step, step, takes_whole_sets
 from normviz.opencl.tuned.tiles import Map, Step, TileLayout, Tiles, ceil_div
 
 FILE = "norm_backward.cl"
+# For column_sums.cl. By the size of an element, the items that were fastest on an NVIDIA H100.
+ITEMS_PER_UNIT = {2: 1024, 4: 768, 8: 256}
+CPU_GROUPS = 8  # for each core
+FEWEST_BYTES_SUMMED = 96  # of x, into each partial sum of dweight and of dbias
+MOST_ROUNDS = 512  # or a sum in float32 would lose digits
 
 
 class Split(NamedTuple):
@@ -25,7 +32,7 @@ class Backward(NamedTuple):
     split: Split | None
     by_weight: Step | None  # a pass for dweight and dbias, if `first` leaves no pieces of them
     parameter_cut: Cut
-    parameter_merge: Step
+    parameter_merge: Step | None  # None if an earlier launch finishes dweight and dbias
 
 
 @lru_cache(maxsize=1024)
@@ -50,23 +57,47 @@ def backward_steps(p: Problem, given: bool, fixed: bool, parameters: bool) -> Ba
         cut = Cut(max(plan.pieces * plan.sums // (weights * run), 1), weights, run)
     measures = whole and not (given or by_weight)
     if in_one_launch:
-        first, split = step(p, plan, FILE, "norm_backward", MEASURE=measures, **flags), None
+        piece_type = "real" if by_weight or "COLUMN_SUMS" in flags else _piece_type(p, cut)
+        first = step(
+            p, plan, FILE, "norm_backward", MEASURE=measures, PIECE_TYPE=piece_type, **flags
+        )
+        split = None
     else:
         first = step(p, plan, FILE, "norm_gradient_sums", **flags)
         split = _split(p, plan, flags, cut, applies=not by_weight)
-    merge = merge_step(p, "merge_sums", cut, p.parameter_type)
+    if split and split.apply:
+        finished = split.weighed_in == "apply"
+    else:
+        finished = cut.is_one_piece and "COLUMN_SUMS" not in flags
+    merge = (
+        merge_step(p, "merge_sums", cut, p.parameter_type) if parameters and not finished else None
+    )
     return Backward(first, measures, split, by_weight, cut, merge)
 
 
-def _first_plan(p: Problem, fixed: bool, parameters: bool) -> tuple[Tiles, dict[str, Any]]:
+def _piece_type(p: Problem, cut: Cut) -> str:
+    """A single piece of dweight or dbias is the gradient itself, in its parameter's type."""
+    return build.table_type(p.parameter_type if cut.is_one_piece else p.real)
+
+
+def _view(p: Problem) -> tuple[TileLayout, str]:
     view, weights = norm_plans.view_and_weights(p.norm.sets)
     if weights == "SAME" and not view.columns and view.run >= 32:  # a tile per plane
-        view, weights = TileLayout(view.A * view.runs, 1, view.run, view.run), "FIXED"
+        return TileLayout(view.A * view.runs, 1, view.run, view.run), "FIXED"
+    return view, weights
+
+
+def _first_plan(p: Problem, fixed: bool, parameters: bool) -> tuple[Tiles, dict[str, Any]]:
+    view, weights = _view(p)
     if parameters and weights != "FIXED" and (per_element := _column_sums_plan(p, view)):
         return per_element, {"WEIGHTS": weights, "COLUMN_SUMS": True}
     plan = tiles.plan(view, p.load(tensors=2, whole=not fixed), p.target)
     if takes_whole_sets(p, plan):
         return plan, {"WEIGHTS": weights}
+    for by_rows, its_weights in () if fixed else norm_plans.views(p)[1:]:
+        plan = tiles.plan(by_rows, p.load(tensors=2, whole=True), p.target)
+        if its_weights == "FIXED" and takes_whole_sets(p, plan):
+            return plan, {"WEIGHTS": "FIXED"}
     if weights == "FIXED" and not fixed and (by_set := _set_in_group_plan(p, view)):
         return by_set, {"WEIGHTS": weights, "SET_IN_GROUP": True}
     # With fixed statistics, dx is written in the same pass.
@@ -92,7 +123,7 @@ def _split(p: Problem, plan: Tiles, flags: dict[str, Any], by_weight: Cut, appli
     merge = merge_step(p, "merge_sums", by_set, p.real, weight_of)
     if not applies:
         return Split(merge, None, weighed_in)
-    view = norm_plans.in_memory_order(plan.view, flags["WEIGHTS"])
+    view = norm_plans.in_memory_order(_view(p)[0], flags["WEIGHTS"])
     walk = tiles.plan(view, p.load(tensors=2), p.target)
     flags = flags | {"WEIGH_SUMS": weighed_in == "apply", "LAST_USE": True}
     apply = step(p, walk, FILE, "norm_gradient_apply", **flags)
@@ -110,12 +141,21 @@ def _column_sums_plan(p: Problem, view: TileLayout) -> Tiles | None:
     plan = tiles.plan(view, p.load(tensors=4 if on_last_axes else 2, whole=True), target)
     if plan.chunks > 1 or not (plan.held or (target.cpu and on_last_axes)):
         return None
-    # Fill the device once, but keep a work-group's partial sums a small share of what it reads.
-    per_unit = 8 if target.cpu else max(2048 // itemsize // (plan.team * plan.teams), 1)
-    rounds = ceil_div(plan.number, per_unit * target.units * plan.teams)
-    plan = plan._replace(rounds=min(max(rounds, ceil_div(96, itemsize * plan.teams)), 512))
+    plan = plan._replace(rounds=_rounds(plan, itemsize, target))
     idle = view.elements >= target.large and plan.groups <= target.units // 2
     return None if idle else plan
+
+
+def _rounds(plan: Tiles, itemsize: int, target: Target) -> int:
+    """Fill the device once, but keep a work-group's partial sums a small share of what it reads."""
+    fewest = ceil_div(FEWEST_BYTES_SUMMED, itemsize * plan.teams)
+    one_per_unit = ceil_div(plan.number, target.units * plan.teams)
+    if target.cpu:
+        return min(max(ceil_div(one_per_unit, CPU_GROUPS), fewest), MOST_ROUNDS)
+    fitting = max(ITEMS_PER_UNIT[itemsize] // (plan.team * plan.teams), 1)
+    # Every unit gets the same number of work-groups, unless it would not get even one.
+    rounds = ceil_div(one_per_unit, min(fitting, ceil_div(one_per_unit, fewest)))
+    return min(rounds if one_per_unit >= fewest else fewest, MOST_ROUNDS)
 
 
 def _pass_by_weight(p: Problem, writes_dx: bool) -> tuple[Step, Cut]:
@@ -133,5 +173,6 @@ def _pass_by_weight(p: Problem, writes_dx: bool) -> tuple[Step, Cut]:
         stats = "NEXT"  # layer norm on an inner axis
     view = tiles.column_view(by_weight, False) if columns else tiles.row_view(by_weight)
     plan = tiles.plan(view, p.load(tensors=2, sums_only=not writes_dx), p.target)
-    sums = step(p, plan, FILE, "norm_parameter_sums", STATS=stats, WRITES_DX=writes_dx)
-    return sums, Cut(plan.pieces * plan.sums // size, size, 1)
+    cut = Cut(plan.pieces * plan.sums // size, size, 1)
+    flags = {"STATS": stats, "WRITES_DX": writes_dx, "PIECE_TYPE": _piece_type(p, cut)}
+    return step(p, plan, FILE, "norm_parameter_sums", **flags), cut

@@ -23,6 +23,7 @@ class Problem(NamedTuple):
     padded: bool
     index_type: str
     plain: bool  # no scale and no clamp
+    affine: bool  # has it the weight, and going forward the bias too?
     in_place: bool
     target: Target
     residual: bool
@@ -50,7 +51,7 @@ class Problem(NamedTuple):
 
 def step(p: Problem, plan: Tiles, file: str, kernel: str, **flags: Any) -> Step:
     if plan.built_in:
-        flags |= {"PLAIN": p.plain, "IN_PLACE": p.in_place}
+        flags |= {"PLAIN": p.plain, "AFFINE": p.affine, "IN_PLACE": p.in_place}
         if not plan.held:  # too long to hold, so one pass must do
             flags["VARIANCE"] = "WELFORD"
     return plan.step(file, kernel, p.flags | flags, (weight_map(p.norm.sets), set_map(p.norm.sets)))
@@ -72,10 +73,12 @@ def view_and_weights(s: Sets, columns: bool = True) -> tuple[TileLayout, str]:
     return TileLayout(s.number, s.R2 // s.step, s.step, s.step), "SAME"  # a run per channel
 
 
-def _views(p: Problem) -> list[tuple[TileLayout, str]]:
+def views(p: Problem) -> list[tuple[TileLayout, str]]:
     """Columns cut a set of short runs into pieces. By rows, one team might take it whole."""
     s = p.norm.sets
-    also_rows = not p.target.cpu and s.R2 % 2 == 0 and s.R2 * p.x_type.itemsize >= SHORTEST_RUN
+    itemsize = p.x_type.itemsize
+    whole_words = s.R2 * itemsize % 4 == 0  # loading two bytes at a time is slower than two passes
+    also_rows = not p.target.cpu and whole_words and s.R2 * itemsize >= SHORTEST_RUN
     return [view_and_weights(s, columns) for columns in (True, False)[: 1 + also_rows]]
 
 
@@ -90,6 +93,10 @@ class Cut(NamedTuple):
     def size(self) -> int:
         return self.pieces * self.sums * self.run
 
+    @property
+    def is_one_piece(self) -> bool:
+        return self.size == self.sums
+
 
 def merge_step(p: Problem, kernel: str, cut: Cut, out: DType, weight_of: Map | None = None) -> Step:
     """The pieces have the compute type, and the results the type `out`."""
@@ -98,6 +105,7 @@ def merge_step(p: Problem, kernel: str, cut: Cut, out: DType, weight_of: Map | N
     weight_type = p.parameter_type if weight_of else p.real
     flags = build.type_flags(weight_type, out)
     flags |= {"IDX": p.index_type, "PARAMETER": build.table_type(weight_type)}
+    flags["WEIGH_SUMS"] = weight_of is not None
     if p.target.cpu and p.target.fp64:
         flags["ACC"] = "double"  # one item adds thousands of pieces in a row
     return plan.step("merge.cl", kernel, flags, (weight_of or Map(), Map(0, 0, cut.run, cut.sums)))
@@ -123,7 +131,7 @@ def measure_steps(p: Problem) -> tuple[Step, Step]:
 def forward_step(p: Problem, given: bool) -> Step:
     """norm_forward if one launch can do it all, else norm_apply."""
     sets = p.norm.sets
-    for view, weights in () if given else _views(p):
+    for view, weights in () if given else views(p):
         plan = tiles.plan(view, p.load(whole=True), p.target)
         if takes_whole_sets(p, plan):
             return step(p, plan, "norm_forward.cl", "norm_forward", WEIGHTS=weights)

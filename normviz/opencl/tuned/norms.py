@@ -12,7 +12,7 @@ from normviz.opencl import build
 from normviz.opencl.job import Job
 from normviz.opencl.tuned import gradient_plans, norm_plans
 from normviz.opencl.tuned.gradient_plans import Backward
-from normviz.opencl.tuned.norm_plans import Cut, Problem
+from normviz.opencl.tuned.norm_plans import Problem
 from normviz.opencl.tuned.tiles import Step
 
 Pair = tuple[Any, Any]  # two buffers
@@ -29,8 +29,8 @@ def forward(
     running: Running | None,
     residual: Residual,
 ) -> None:
-    parameters = *affine, running.mean if running else None
-    p = _problem(job, norm, x, y, y.elements.dtype, residual.values, parameters, stats)
+    others = (running.mean,) if running else ()
+    p = _problem(job, norm, x, y, y.elements.dtype, residual.values, affine, others, stats)
     main = norm_plans.forward_step(p, stats.given)
     source = (
         job.input(x.elements),
@@ -70,7 +70,7 @@ def backward(
     grads: Affine,
     residual: Array | None,
 ) -> None:
-    p = _problem(job, norm, x, dy, dx.dtype, residual, (weight, *grads), stats)
+    p = _problem(job, norm, x, dy, dx.dtype, residual, (weight,), grads, stats)
     parameters = grads.weight is not None or grads.bias is not None
     steps = gradient_plans.backward_steps(p, stats.given, fixed_stats, parameters)
     source = job.input(x.elements), build.rows(p.index_type, x.width, x.pitch), job.input(residual)
@@ -88,11 +88,11 @@ def backward(
     if steps.split:
         pieces = _split_sets(job, p, steps, inputs, gamma, dx_buffer, results)
     else:
-        pieces = _pieces(job, p, steps.parameter_cut, results)
+        pieces = _pieces(job, p, steps, results)
         _launch(job, steps.first, *inputs, dx_buffer, *(ABSENT if steps.by_weight else pieces))
         if steps.by_weight:
             _launch(job, steps.by_weight, *inputs, None, *ABSENT, *pieces)
-    if parameters and pieces is not results:
+    if steps.parameter_merge:
         _launch(job, steps.parameter_merge, None, *pieces, *results)
     job.describe(steps.first.tiles.describe)
 
@@ -100,7 +100,7 @@ def backward(
 def _split_sets(
     job: Job, p: Problem, steps: Backward, inputs: Any, gamma: Any, dx: Any, results: Pair
 ) -> Pair:
-    """Sum each chunk, merge, and write dx. Returns the pieces of `results`, or those if filled."""
+    """Sum each chunk, merge, and write dx. Returns the pieces of dbias and dweight."""
     assert steps.split
     merge, apply, weighed_in = steps.split
     pieces = _scratch(job, norm_plans.set_cut(p, steps.first.tiles).size, p.real)
@@ -108,19 +108,20 @@ def _split_sets(
     _launch(job, steps.first, *inputs, *pieces)
     _launch(job, merge, gamma if weighed_in == "merge" else None, *pieces, *sums)
     if steps.by_weight:
-        pieces = _pieces(job, p, steps.parameter_cut, results)
+        pieces = _pieces(job, p, steps, results)
         _launch(job, steps.by_weight, *inputs, dx, *sums, *pieces)
-        return pieces
-    assert apply
-    _launch(job, apply, *inputs, dx, *sums, *results)
-    return results if weighed_in == "apply" else pieces
+    elif apply:
+        _launch(job, apply, *inputs, dx, *sums, *results)
+    return pieces
 
 
-def _pieces(job: Job, p: Problem, cut: Cut, results: Pair) -> Pair:
-    """Room for the partial sums of dbias and dweight. A single piece may be the result itself."""
-    if cut.size == cut.sums and p.parameter_type == p.real:
+def _pieces(job: Job, p: Problem, steps: Backward, results: Pair) -> Pair:
+    """Room for the partial sums of dbias and dweight, unless no launch is to merge them."""
+    if not steps.parameter_merge:
         return results
-    dbias, dweight = (wanted and job.scratch(cut.size, p.real) for wanted in results)
+    dbias, dweight = (
+        wanted and job.scratch(steps.parameter_cut.size, p.real) for wanted in results
+    )
     return dbias, dweight
 
 
@@ -131,12 +132,13 @@ def _problem(
     other: Rows,
     y_type: DType,
     residual: Array | None,
-    parameters: tuple[Array | None, ...],
+    affine: tuple[Array | None, ...],
+    other_parameters: tuple[Array | None, ...],
     stats: Stats,
 ) -> Problem:
     """`other` is y or dy."""
     x_type = x.elements.dtype
-    parameter_types = (table.dtype for table in parameters if table is not None)
+    parameter_types = (table.dtype for table in (*affine, *other_parameters) if table is not None)
     return Problem(
         norm=norm._replace(eps=0.0, scale=1.0, low=0.0, high=0.0),  # these are arguments
         x_type=x_type,
@@ -144,6 +146,7 @@ def _problem(
         padded=not (x.dense and other.dense),
         index_type=build.index_type(x.elements.size, other.elements.size),
         plain=(norm.scale, norm.low, norm.high) == (1, -np.inf, np.inf),
+        affine=all(table is not None for table in affine),
         in_place=not job.target.cpu and job.overlap(x.elements, other.elements),
         target=job.target,
         residual=residual is not None,

@@ -10,7 +10,7 @@ from normviz.opencl import build
 from normviz.opencl.runtime import Launch
 from normviz.opencl.tuned import pool_plans
 from normviz.opencl.tuned.pool_plans import Problem, Windows
-from normviz.opencl.tuned.tiles import ceil_div, even_share, power_below
+from normviz.opencl.tuned.tiles import WARP, ceil_div, even_share, power_below
 
 # The sizes here were the fastest tried on an NVIDIA H100, for windows of 3 × 3 to 13 × 13.
 FEWEST_VISITS = 17  # of taps or windows for one result. Below this, visiting each is faster
@@ -24,7 +24,6 @@ TILE_ROW_BYTES = 64  # of channels side by side. More would leave room for too f
 SCATTER_ROWS, SCATTER_CHANNELS, SCATTER_GROUP = 32, 32, 128
 # A tensor that is not large gets these kernels too, if it has so many times a large one's steps.
 STEPS_OF_A_LARGE_POOL = 32
-WARP = 32
 
 
 class Tile(NamedTuple):

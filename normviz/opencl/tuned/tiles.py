@@ -10,12 +10,12 @@ from normviz.opencl.runtime import Launch, Target
 
 # A GPU item holds about this many vectors, and never more than MOST_HELD.
 HELD, MOST_HELD = 4, 10
-MOST_PIECES_HELD = 32  # by an item that merges partial results
 GROUP = 256
 # NVIDIA's compute units have 65,536 registers: for 800 items, 64 for values and 16 for the rest.
 CRAMMED_TEAM, CRAMMED_VALUES = 800, 64
-# A team is part of a warp of 32 items, or whole warps.
-TEAM_SIZES = (1, 2, 4, 8, 16, *range(32, 1025, 32))
+WARP = 32  # items that run in step
+TEAM_SIZES = (1, 2, 4, 8, 16, *range(WARP, 1025, WARP))  # part of a warp, or whole warps
+MERGED_SIDE_BY_SIDE = 8  # sums of float32 that fill a sector of 32 bytes
 FEWEST_ITEMS = 64  # in a work-group, or a compute unit runs out of groups before it is full
 MOST_SIDE_BY_SIDE = 128  # teams that share a set, since every item adds up all their sums
 SHORTEST_READ = 64  # bytes side by side that a GPU reads well
@@ -157,11 +157,14 @@ class Tiles(NamedTuple):
         }
 
     @property
+    def busy(self) -> bool:
+        """Does every team have a tile?"""
+        return self.number * self.chunks % self.teams == 0
+
+    @property
     def full(self) -> bool:
-        iterations, tiles = self.team * self.held, self.number * self.chunks
-        return bool(iterations) and not (
-            self.vectors % iterations or tiles % (self.teams * self.rounds)
-        )
+        """Does every item also have a vector in every iteration?"""
+        return self.busy and self.held > 0 and self.vectors % (self.team * self.held) == 0
 
     def step(self, file: str, kernel: str, flags: dict[str, Any], maps: tuple[Map, Map]) -> "Step":
         fields = self.fields(*maps)
@@ -181,7 +184,8 @@ class Tiles(NamedTuple):
         }
         if self.built_in:  # but for the fields that change with the batch
             constants = chain(*(fields | {"A": ("p.A",), "rounds": ("p.rounds",)}).values())
-            own |= {"BUILT_IN_PLAN": f"(Plan){build.c_list(constants)}", "FULL": self.full}
+            own["BUILT_IN_PLAN"] = f"(Plan){build.c_list(constants)}"
+            own |= {"BUSY": self.busy, "FULL": self.full}
         size = self.team * self.teams
         return Step(
             Launch(file, kernel, build.frozen(own | flags), self.groups, size), argument, self
@@ -269,7 +273,7 @@ def plan_side_by_side(view: TileLayout, count: int, load: Load, target: Target) 
 
 def with_summation(tiles: Tiles, load: Load, target: Target) -> Tiles:
     nvidia = target.nvidia and load.itemsize <= 4
-    warps = tiles.team * tiles.teams % 32 == 0 and not tiles.view.columns
+    warps = tiles.team * tiles.teams % WARP == 0 and not tiles.view.columns
     return tiles._replace(summation="shuffle" if nvidia and warps else "sequential", nvidia=nvidia)
 
 
@@ -326,7 +330,7 @@ def _gpu_rows(tiles: Tiles, load: Load, target: Target) -> Tiles:
 def _crammed(tiles: Tiles, load: Load, target: Target) -> Tiles | None:
     """A backward pass that fills a unit's registers with x and dy, rather than read both twice."""
     held = CRAMMED_VALUES // (tiles.lanes * load.tensors)
-    team = ceil_div(tiles.vectors, 32 * held) * 32
+    team = ceil_div(tiles.vectors, WARP * held) * WARP
     fits = team <= min(CRAMMED_TEAM, _group_limit(tiles, load, target))
     worth_it = load.whole and load.tensors == 2 and tiles.lanes > 2 and tiles.number >= target.units
     return tiles._replace(team=team, held=held) if fits and worth_it else None
@@ -336,14 +340,17 @@ def _cost(team: int, tiles: Tiles, load: Load) -> float:
     """Idle items cost most. The weights of the rest are fitted to timings on NVIDIA's GPUs."""
     held = ceil_div(tiles.vectors, team)
     idle = team * held / tiles.vectors
-    narrow_reads = max(log2(128 / (team * tiles.lanes * load.itemsize)), 0) + 2 * (team == 1)
-    barriers = (team > 32) + team / 256
+    halvings = max(log2(128 / (team * tiles.lanes * load.itemsize)), 0)  # of a cache line
+    narrow = halvings * (1.5 if load.sums_only else 2.5) + 3 * (team == 1)  # stores suffer most
+    barriers = (team > WARP) + team / 256
     odd_share = abs(log2(held / _held(tiles, load)[0]))
-    return idle + 0.1 * (1.5 * narrow_reads + barriers + odd_share)
+    return idle + 0.1 * (narrow + barriers + odd_share)
 
 
 def _gpu_columns(tiles: Tiles, load: Load, target: Target) -> Tiles:
     limit, (wanted, most) = _group_limit(tiles, load, target), _held(tiles, load)
+    if load.sums_only and tiles.view.repeats > 1 and (narrow := _fewest_repeats(tiles, limit)):
+        return _streamed(narrow, target)
     group, vector_bytes = min(GROUP, limit), tiles.lanes * load.itemsize
     team = power_above(ceil_div(tiles.vectors, most))
     teams = max(group // team, min(COLUMN_BYTES // vector_bytes, power_above(tiles.across)))
@@ -357,6 +364,18 @@ def _gpu_columns(tiles: Tiles, load: Load, target: Target) -> Tiles:
     team = group // teams
     tiles = tiles._replace(team=team, teams=teams, held=wanted, chunk_vectors=team * wanted)
     return _streamed(tiles, target) if load.sums_only else tiles
+
+
+def _fewest_repeats(tiles: Tiles, limit: int) -> Tiles | None:
+    """Each repeat leaves pieces to merge, so a work-group takes whole rows of as few as will do."""
+    view = tiles.view
+    repeats = tiles.lanes // gcd(tiles.lanes, view.sums_across)
+    runs = view.runs * view.repeats // repeats
+    tiles = tiles._replace(view=TileLayout(view.A, runs, view.sums_across * repeats, 0, repeats))
+    if tiles.across > limit:
+        return None
+    team = power_below(min(GROUP, limit) // tiles.across)
+    return tiles._replace(team=team, teams=tiles.across)
 
 
 def _reread(tiles: Tiles, load: Load, target: Target) -> Tiles | None:
@@ -382,10 +401,13 @@ def merge_plan(
     view = column_view(sets, False) if columns else TileLayout(1, pieces, sums * run, run)
     if target.cpu:
         return Tiles(view, 8 if columns else 1)
-    group = power_below(min(target.group_limit, 1024 if pieces * run > 1024 else GROUP))
-    team = max(group // 8, 1) if columns else group if pieces * run > 256 else min(32, group)
+    terms = pieces * run
+    group = power_below(min(target.group_limit, 1024 if terms > 1024 else GROUP))
+    if columns:
+        team = max(group // MERGED_SIDE_BY_SIDE, 1)
+    else:
+        team = group if terms > 2 * WARP else min(WARP, group)
+    if large:  # small tensors share their builds instead
+        team = min(team, power_above(terms))
     tiles = Tiles(view, 1, aligned=True, team=team, teams=group // team)
-    # Unrolled, all of an item's loads wait together. A power of two keeps the builds few.
-    if large and (held := power_above(ceil_div(tiles.vectors, team))) <= MOST_PIECES_HELD:
-        tiles = tiles._replace(held=held)
     return with_summation(tiles, Load(itemsize), target)
