@@ -17,8 +17,9 @@ from normviz.opencl import build
 from normviz.opencl.job import Job
 from normviz.opencl.recovery import run_job, too_large
 from normviz.opencl.runtime import Runtime, Target, runtime
-from normviz.opencl.tuned import norms, pools, tiles
-from normviz.opencl.tuned.tiles import Load, Map, Step
+from normviz.opencl.tuned import norms, pools, tile_plans, tiles
+from normviz.opencl.tuned.tile_plans import Load
+from normviz.opencl.tuned.tiles import Map, Step
 
 EVICTION_BYTES = 2**28  # several times the last cache of today's devices
 
@@ -126,7 +127,7 @@ def _walk(
     file: str, kernel: str, sets: Sets, dtype: DType, target: Target, parameter: str = "real"
 ) -> Step:
     """A launch that visits every element and sums nothing."""
-    plan = tiles.plan(tiles.best_view(sets), Load(dtype.itemsize), target)
+    plan = tile_plans.plan(tiles.best_view(sets), Load(dtype.itemsize), target)
     flags = build.type_flags(dtype) | {"IDX": build.index_type(plan.view.elements)}
     return plan.step(file, kernel, flags | {"PARAMETER": parameter}, (Map(), tiles.set_map(sets)))
 

@@ -9,7 +9,8 @@ from normviz.geometry.arrays import FLOAT32, DType, Shape
 from normviz.opencl import build
 from normviz.opencl.job import Job
 from normviz.opencl.runtime import Launch
-from normviz.opencl.tuned.tiles import GROUP, ceil_div, power_below
+from normviz.opencl.tuned.tile_plans import GROUP
+from normviz.opencl.tuned.tiles import ceil_div, power_below
 
 
 class View(Protocol):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from normviz.geometry.sets import Sets
 from normviz.opencl import build
 from normviz.opencl.runtime import Target
-from normviz.opencl.tuned import norm_plans, tiles
+from normviz.opencl.tuned import norm_plans, tile_plans, tiles
 from normviz.opencl.tuned.norm_plans import Cut, Problem, merge_step, step, takes_whole_sets
 from normviz.opencl.tuned.tiles import Map, Step, TileLayout, Tiles, ceil_div
 
@@ -45,39 +45,39 @@ def backward_steps(p: Problem, given: bool, fixed: bool, parameters: bool) -> Ba
         parameters: dweight or dbias is wanted too.
     """
     plan, flags = _first_plan(p, fixed, parameters)
-    sets, whole = p.norm.sets, takes_whole_sets(p, plan)
-    in_one_launch = whole or fixed or "SET_IN_GROUP" in flags
-    weights, by_weight = sets.period * sets.pack, None
-    if "COLUMN_SUMS" in flags:
-        cut = Cut(plan.groups, weights, 1)
-    elif flags["WEIGHTS"] != "FIXED" and parameters:
-        by_weight, cut = _pass_by_weight(p, writes_dx=not in_one_launch)
-    else:
-        run = sets.step if plan.view.columns and sets.pack == 1 else 1
-        cut = Cut(max(plan.pieces * plan.sums // (weights * run), 1), weights, run)
+    whole = takes_whole_sets(p, plan)
+    splits = not (whole or fixed or "SET_IN_GROUP" in flags)
+    by_weight, cut = None, _parameter_cut(p, plan, flags)
+    if parameters and flags["WEIGHTS"] != "FIXED" and "COLUMN_SUMS" not in flags:
+        by_weight, cut = _pass_by_weight(p, writes_dx=splits)
     measures = whole and not (given or by_weight)
-    if in_one_launch:
-        piece_type = "real" if by_weight or "COLUMN_SUMS" in flags else _piece_type(p, cut)
-        first = step(
-            p, plan, FILE, "norm_backward", MEASURE=measures, PIECE_TYPE=piece_type, **flags
-        )
-        split = None
-    else:
+    finished = cut.is_one_piece and "COLUMN_SUMS" not in flags  # with no merge to follow
+    if splits:
         first = step(p, plan, FILE, "norm_gradient_sums", **flags)
         split = _split(p, plan, flags, cut, applies=not by_weight)
-    if split and split.apply:
-        finished = split.weighed_in == "apply"
+        finished = finished if by_weight else split.weighed_in == "apply"
     else:
-        finished = cut.is_one_piece and "COLUMN_SUMS" not in flags
-    merge = (
-        merge_step(p, "merge_sums", cut, p.parameter_type) if parameters and not finished else None
-    )
+        flags["PIECE_TYPE"] = _piece_type(p, finished and not by_weight)
+        first, split = step(p, plan, FILE, "norm_backward", MEASURE=measures, **flags), None
+    merge = None
+    if parameters and not finished:
+        merge = merge_step(p, "merge_sums", cut, p.parameter_type)
     return Backward(first, measures, split, by_weight, cut, merge)
 
 
-def _piece_type(p: Problem, cut: Cut) -> str:
+def _parameter_cut(p: Problem, plan: Tiles, flags: dict[str, Any]) -> Cut:
+    """The pieces of dweight and dbias that the first launch leaves."""
+    sets = p.norm.sets
+    weights = sets.period * sets.pack
+    if "COLUMN_SUMS" in flags:
+        return Cut(plan.groups, weights, 1)
+    run = sets.step if plan.view.columns and sets.pack == 1 else 1
+    return Cut(max(plan.pieces * plan.sums // (weights * run), 1), weights, run)
+
+
+def _piece_type(p: Problem, is_one_piece: bool) -> str:
     """A single piece of dweight or dbias is the gradient itself, in its parameter's type."""
-    return build.table_type(p.parameter_type if cut.is_one_piece else p.real)
+    return build.table_type(p.parameter_type if is_one_piece else p.real)
 
 
 def _view(p: Problem) -> tuple[TileLayout, str]:
@@ -91,17 +91,17 @@ def _first_plan(p: Problem, fixed: bool, parameters: bool) -> tuple[Tiles, dict[
     view, weights = _view(p)
     if parameters and weights != "FIXED" and (per_element := _column_sums_plan(p, view)):
         return per_element, {"WEIGHTS": weights, "COLUMN_SUMS": True}
-    plan = tiles.plan(view, p.load(tensors=2, whole=not fixed), p.target)
+    plan = tile_plans.plan(view, p.load(tensors=2, whole=not fixed), p.target)
     if takes_whole_sets(p, plan):
         return plan, {"WEIGHTS": weights}
     for by_rows, its_weights in () if fixed else norm_plans.views(p)[1:]:
-        plan = tiles.plan(by_rows, p.load(tensors=2, whole=True), p.target)
+        plan = tile_plans.plan(by_rows, p.load(tensors=2, whole=True), p.target)
         if its_weights == "FIXED" and takes_whole_sets(p, plan):
             return plan, {"WEIGHTS": "FIXED"}
     if weights == "FIXED" and not fixed and (by_set := _set_in_group_plan(p, view)):
         return by_set, {"WEIGHTS": weights, "SET_IN_GROUP": True}
     # With fixed statistics, dx is written in the same pass.
-    plan = tiles.plan(view, p.load(tensors=2, sums_only=not fixed), p.target)
+    plan = tile_plans.plan(view, p.load(tensors=2, sums_only=not fixed), p.target)
     return plan, {"WEIGHTS": weights}
 
 
@@ -112,7 +112,7 @@ def _set_in_group_plan(p: Problem, view: TileLayout) -> Tiles | None:
     is_group_norm = sets.pack == 1 and (sets.step == 1 if view.columns else sets.R1 == 1)
     if not is_group_norm or channels < 2 or view.repeats > 1 or sets.number < p.target.units:
         return None
-    return tiles.plan_side_by_side(view, channels, p.load(tensors=2), p.target)
+    return tile_plans.plan_side_by_side(view, channels, p.load(tensors=2), p.target)
 
 
 def _split(p: Problem, plan: Tiles, flags: dict[str, Any], by_weight: Cut, applies: bool) -> Split:
@@ -124,7 +124,7 @@ def _split(p: Problem, plan: Tiles, flags: dict[str, Any], by_weight: Cut, appli
     if not applies:
         return Split(merge, None, weighed_in)
     view = norm_plans.in_memory_order(_view(p)[0], flags["WEIGHTS"])
-    walk = tiles.plan(view, p.load(tensors=2), p.target)
+    walk = tile_plans.plan(view, p.load(tensors=2), p.target)
     flags = flags | {"WEIGH_SUMS": weighed_in == "apply", "LAST_USE": True}
     apply = step(p, walk, FILE, "norm_gradient_apply", **flags)
     return Split(merge, apply, weighed_in)
@@ -138,7 +138,7 @@ def _column_sums_plan(p: Problem, view: TileLayout) -> Tiles | None:
     if not (on_last_axes or on_inner_axis):
         return None
     # An item holds x and dy, and along a row also a sum for each of its elements in both gradients.
-    plan = tiles.plan(view, p.load(tensors=4 if on_last_axes else 2, whole=True), target)
+    plan = tile_plans.plan(view, p.load(tensors=4 if on_last_axes else 2, whole=True), target)
     if plan.chunks > 1 or not (plan.held or (target.cpu and on_last_axes)):
         return None
     plan = plan._replace(rounds=_rounds(plan, itemsize, target))
@@ -172,7 +172,7 @@ def _pass_by_weight(p: Problem, writes_dx: bool) -> tuple[Step, Cut]:
     elif s.pack == 1 and not columns and (s.step, 1) == (s.B, s.R2):
         stats = "NEXT"  # layer norm on an inner axis
     view = tiles.column_view(by_weight, False) if columns else tiles.row_view(by_weight)
-    plan = tiles.plan(view, p.load(tensors=2, sums_only=not writes_dx), p.target)
+    plan = tile_plans.plan(view, p.load(tensors=2, sums_only=not writes_dx), p.target)
     cut = Cut(plan.pieces * plan.sums // size, size, 1)
-    flags = {"STATS": stats, "WRITES_DX": writes_dx, "PIECE_TYPE": _piece_type(p, cut)}
+    flags = {"STATS": stats, "WRITES_DX": writes_dx, "PIECE_TYPE": _piece_type(p, cut.is_one_piece)}
     return step(p, plan, FILE, "norm_parameter_sums", **flags), cut

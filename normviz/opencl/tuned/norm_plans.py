@@ -7,8 +7,9 @@ from normviz.geometry.arrays import DType, compute_type
 from normviz.geometry.sets import Norm, Sets
 from normviz.opencl import build
 from normviz.opencl.runtime import Target
-from normviz.opencl.tuned import tiles
-from normviz.opencl.tuned.tiles import Load, Map, Step, TileLayout, Tiles, set_map, weight_map
+from normviz.opencl.tuned import tile_plans, tiles
+from normviz.opencl.tuned.tile_plans import Load
+from normviz.opencl.tuned.tiles import Map, Step, TileLayout, Tiles, set_map, weight_map
 
 LONG_WEIGHTS = 2**17  # too many to stay in a cache from one row to the next
 SHORTEST_RUN = 64  # bytes that a GPU reads well by rows
@@ -101,7 +102,7 @@ class Cut(NamedTuple):
 def merge_step(p: Problem, kernel: str, cut: Cut, out: DType, weight_of: Map | None = None) -> Step:
     """The pieces have the compute type, and the results the type `out`."""
     large = p.norm.sets.number * p.norm.sets.n >= p.target.large
-    plan = tiles.merge_plan(*cut, p.real.itemsize, p.target, large)
+    plan = tile_plans.merge_plan(*cut, p.real.itemsize, p.target, large)
     weight_type = p.parameter_type if weight_of else p.real
     flags = build.type_flags(weight_type, out)
     flags |= {"IDX": p.index_type, "PARAMETER": build.table_type(weight_type)}
@@ -122,7 +123,7 @@ def takes_whole_sets(p: Problem, plan: Tiles) -> bool:
 @lru_cache(maxsize=1024)
 def measure_steps(p: Problem) -> tuple[Step, Step]:
     view, weights = view_and_weights(p.norm.sets)
-    plan = tiles.plan(view, p.load(sums_only=True), p.target)
+    plan = tile_plans.plan(view, p.load(sums_only=True), p.target)
     measure = step(p, plan, "norm_forward.cl", "norm_measure", WEIGHTS=weights)
     return measure, merge_step(p, "merge_moments", set_cut(p, plan), p.real)
 
@@ -132,11 +133,11 @@ def forward_step(p: Problem, given: bool) -> Step:
     """norm_forward if one launch can do it all, else norm_apply."""
     sets = p.norm.sets
     for view, weights in () if given else views(p):
-        plan = tiles.plan(view, p.load(whole=True), p.target)
+        plan = tile_plans.plan(view, p.load(whole=True), p.target)
         if takes_whole_sets(p, plan):
             return step(p, plan, "norm_forward.cl", "norm_forward", WEIGHTS=weights)
     view, weights = view_and_weights(sets)
-    plan = tiles.plan(in_memory_order(view, weights), p.load(), p.target)
+    plan = tile_plans.plan(in_memory_order(view, weights), p.load(), p.target)
     return step(p, plan, "norm_forward.cl", "norm_apply", WEIGHTS=weights, LAST_USE=not given)
 
 

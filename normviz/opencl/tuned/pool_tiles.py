@@ -10,7 +10,8 @@ from normviz.opencl import build
 from normviz.opencl.runtime import Launch
 from normviz.opencl.tuned import pool_plans
 from normviz.opencl.tuned.pool_plans import Problem, Windows
-from normviz.opencl.tuned.tiles import WARP, ceil_div, even_share, power_below
+from normviz.opencl.tuned.tile_plans import WARP
+from normviz.opencl.tuned.tiles import ceil_div, even_share, power_below
 
 # The sizes here were the fastest tried on an NVIDIA H100, for windows of 3 × 3 to 13 × 13.
 FEWEST_VISITS = 17  # of taps or windows for one result. Below this, visiting each is faster

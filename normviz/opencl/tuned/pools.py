@@ -11,9 +11,10 @@ from normviz.geometry.sets import Sets
 from normviz.geometry.windows import Pool
 from normviz.opencl import build
 from normviz.opencl.job import Job
-from normviz.opencl.tuned import pool_long, pool_plans, pool_tiles, tiles
+from normviz.opencl.tuned import pool_long, pool_plans, pool_tiles, tile_plans, tiles
 from normviz.opencl.tuned.pool_plans import Problem
-from normviz.opencl.tuned.tiles import Load, Map, Step, TileLayout, even_share
+from normviz.opencl.tuned.tile_plans import Load
+from normviz.opencl.tuned.tiles import Map, Step, TileLayout, even_share
 
 WINNERS_SHARE = 0.09  # of the input's bytes, at most, for a large tensor's winners
 
@@ -120,7 +121,7 @@ def _plane_step(p: Problem, kernel: str, sets: Sets, y_type: DType) -> Step:
     flags: dict[str, Any] = {}
     if not pooling and not p.target.cpu and view.run % 4:
         view, flags = TileLayout(1, 1, view.elements, view.elements), {"STATS": "ANY"}
-    plan = tiles.plan(view, Load(p.dtype.itemsize, p.padded, sums_only=pooling), p.target)
+    plan = tile_plans.plan(view, Load(p.dtype.itemsize, p.padded, sums_only=pooling), p.target)
     cut = plan.pieces > 1 and pooling
     flags |= build.type_flags(p.dtype, compute_type(p.dtype) if cut else y_type)
     flags |= {"IDX": p.index_type, "PADDED": p.padded, "MAXIMUM": p.pool.maximum}
