@@ -1,5 +1,6 @@
 """What a pool's loops are given, and the arithmetic of one axis that they share."""
 
+from math import inf
 from typing import Any, NamedTuple
 
 from normviz.cpu.tuned.simd.arguments import (
@@ -57,6 +58,11 @@ class Arrays(NamedTuple):
 
 
 LINES, INDEX_LINES = 3, 4  # that each worker has in `lines` and in `winners`
+
+
+@helper
+def neutral(p: Any) -> float:
+    return -inf if p.maximum else 0.0
 
 
 @helper

@@ -10,10 +10,9 @@ rows and then down them, one position at a time. That suits two kinds of pool:
   maxima or sums: three steps for each element.
 """
 
-from math import inf
 from typing import Any, NamedTuple
 
-from normviz.cpu.tuned.pool_arguments import divisor, join, steps_to
+from normviz.cpu.tuned.pool_arguments import divisor, join, neutral, steps_to
 from normviz.cpu.tuned.simd.arguments import IndexScratch, Indices, SumScratch, Tensor
 from normviz.cpu.tuned.simd.arrays import filled, prefetch, transpose
 from normviz.cpu.tuned.simd.jit import helper, outlined
@@ -97,9 +96,10 @@ def join_pairs(p: Plan, u: Any, u_index: Any, v: Any, v_index: Any) -> tuple[Any
 
 
 @helper
-def place(patch: tuple[int, int, int], line: int, position: int) -> int:
-    """A patch is where it starts, how far apart its lines are, and how far their positions."""
-    return patch[0] + line * patch[1] + position * patch[2]
+def place(layout: tuple[int, int, int], line: int, position: int) -> int:
+    """A layout is a start, the distance between lines, and that between their positions."""
+    start, line_gap, position_gap = layout
+    return start + line * line_gap + position * position_gap
 
 
 @helper
@@ -116,7 +116,7 @@ def sweep(
     """Van Herk's algorithm, for `slide`."""
     values, winners, k, count = a.values, a.winners, axis.kernel, len(outputs)
     first, size = inputs_of(p, axis, outputs)
-    nothing, no_index = filled(values, -inf if p.maximum else 0.0), filled(winners, -1)
+    nothing, no_index = filled(values, neutral(p)), filled(winners, -1)
     for block in range(0, count, k):
         start = outputs.start + block - axis.before - first  # of window `block`, in the patch
         wanted = min(k, count - block)
@@ -150,7 +150,7 @@ def read_taps(
         start, taps = read_by(p, axis, o, o + 1)
         for line in range(lines):
             for i in vectors(0, p.depth):
-                best, winner = filled(values, -inf if p.maximum else 0.0), filled(winners, -1)
+                best, winner = filled(values, neutral(p)), filled(winners, -1)
                 for tap in range(axis.kernel):  # a count that the compiler knows
                     if tap < taps:
                         here = i + place(source, line, start - first + tap)
@@ -164,7 +164,7 @@ def slide(
 ) -> None:
     """Pool some lines along one axis, from one patch into another.
 
-    `source` and `target` are as `place` takes them. So is `ahead`, the next patch in x:
+    `source` and `target` are layouts for `place`. So is `ahead`, the next patch in x:
     prefetching it from here lets the memory work while the arithmetic does.
     """
     if p.sweeps:
@@ -210,6 +210,16 @@ def next_patch(t: Tile, p: Plan, plane: int, channel: int) -> tuple[int, int, in
     return plane * area + corner + following, width, p.C
 
 
+@helper
+def copy_channels(box: Any, source: Any, in_source: Any, target: Any, in_target: Any) -> None:
+    """Copy a box of rows, columns and channels. `place` says where it lies in each array."""
+    for row in range(box[0]):
+        for column in range(box[1]):
+            read, write = place(in_source, row, column), place(in_target, row, column)
+            for i in vectors(0, box[2]):
+                target[i + write] = source[i + read]
+
+
 @outlined
 def read_patch(t: Tile, p: Plan, x: Any, patch: Any, plane: int, channel: int) -> None:
     """Copy what the tile reads of 16 planes, or of some channels of one, into the patch."""
@@ -217,17 +227,14 @@ def read_patch(t: Tile, p: Plan, x: Any, patch: Any, plane: int, channel: int) -
     width, area = p.w.size * p.C, p.h.size * p.w.size * p.C
     corner = plane * area + top * width + left * p.C + channel
     if not p.by_planes:
-        for row in range(rows):
-            for column in range(columns):
-                first = corner + row * width + column * p.C
-                target = patch + (row * p.pitch + column * p.depth)
-                for i in vectors(0, min(p.depth, t.channels.stop - channel)):
-                    target[i] = x[i + first]
+        box = rows, columns, min(p.depth, t.channels.stop - channel)
+        copy_channels(box, x, (corner, width, p.C), patch, (0, p.pitch, p.depth))
         return
     runs, length = runs_of(p, p.w.size, p.pitch, rows, columns)
     for run in range(runs):
         for i in vectors(0, length):
-            square, step = patch + (run * p.pitch + start_of(i) * LANES), i + -start_of(i)
+            square = patch + (run * p.pitch + start_of(i) * LANES)
+            step = i + -start_of(i)  # as long as i, but from element 0
             for lane in range(min(LANES, t.planes.stop - plane)):
                 here = i + (corner + run * width + lane * area)
                 if not whole_planes(t, p):
@@ -246,12 +253,8 @@ def write_patch(t: Tile, p: Plan, y: Any, patch: Any, plane: int, channel: int) 
     width, area = p.w.out * p.C, p.h.out * p.w.out * p.C
     corner = plane * area + t.h.start * width + t.w.start * p.C + channel
     if not p.by_planes:
-        for row in range(rows):
-            for column in range(columns):
-                first = corner + row * width + column * p.C
-                source = patch + (row * p.out_pitch + column * p.depth)
-                for i in vectors(0, min(p.depth, t.channels.stop - channel)):
-                    y[i + first] = source[i]
+        box = rows, columns, min(p.depth, t.channels.stop - channel)
+        copy_channels(box, patch, (0, p.out_pitch, p.depth), y, (corner, width, p.C))
         return
     runs, length = runs_of(p, p.w.out, p.out_pitch, rows, columns)
     for run in range(runs):
@@ -280,16 +283,17 @@ def pool_by_patches(t: Tile, p: Plan, a: Arrays) -> None:
             for i in vectors(first, first + p.depth):
                 a.winners[i] = (top + row) * p.w.size + left + column
 
-    across = (inputs, p.pitch, p.depth), (along_rows, p.out_pitch, p.depth)
-    down = (along_rows, p.depth, p.out_pitch), (results, p.depth, p.out_pitch)
+    input_rows, pooled_rows = (inputs, p.pitch, p.depth), (along_rows, p.out_pitch, p.depth)
+    input_columns = along_rows, p.depth, p.out_pitch
+    pooled_columns = results, p.depth, p.out_pitch
     for plane in range(t.planes.start, t.planes.stop, LANES if p.by_planes else 1):
         for channel in range(t.channels.start, t.channels.stop, p.depth):
             read_patch(t, p, a.x, a.values + inputs, plane, channel)
             if not p.maximum and p.backward:
                 divide(p, a.values + inputs, top, rows, left, columns)
             coming = next_patch(t, p, plane, channel)
-            slide(p, a, p.w, t.w, rows, across[0], across[1], coming)
-            slide(p, a, p.h, t.h, len(t.w), down[0], down[1], NOTHING)
+            slide(p, a, p.w, t.w, rows, input_rows, pooled_rows, coming)
+            slide(p, a, p.h, t.h, len(t.w), input_columns, pooled_columns, NOTHING)
             if not p.maximum and not p.backward:
                 divide(p, a.values + results, t.h.start, len(t.h), t.w.start, len(t.w))
             write_patch(t, p, a.y, a.values + results, plane, channel)

@@ -3,7 +3,6 @@
 A maximum and a sum both allow that, and a 3×3 window then costs 3 + 3 steps instead of 9.
 """
 
-from math import inf
 from typing import Any
 
 from normviz.cpu.tuned.pool_arguments import (
@@ -13,6 +12,7 @@ from normviz.cpu.tuned.pool_arguments import (
     Tile,
     divisor,
     join,
+    neutral,
     part_inside,
     rows_averaged,
 )
@@ -20,12 +20,8 @@ from normviz.cpu.tuned.simd.arrays import filled, lead, prefetch, spaced
 from normviz.cpu.tuned.simd.jit import helper
 from normviz.cpu.tuned.simd.vectors import LANES, start_of, vectors
 
-ROWS_AT_ONCE = 8  # more streams than this, and the CPU no longer fetches them ahead
-
-
-@helper
-def neutral(p: Plan) -> float:
-    return -inf if p.maximum else 0.0
+ROWS_AT_ONCE = 16  # joined in the compute type, before the line takes over
+NEW_ROWS = 8  # of those. With more streams from memory, the CPU no longer fetches them ahead
 
 
 @helper
@@ -34,7 +30,7 @@ def join_rows(p: Plan, x: Any, corner: int, od: int, oh: int, line: Any, length:
     (d, depth), (h, height) = part_inside(p.d, od), part_inside(p.h, oh)
     width, begun = p.w.size * p.C, False
     gap = p.h.dilation * width
-    at_once = ROWS_AT_ONCE if p.h.stride > ROWS_AT_ONCE else p.h.kernel
+    at_once = min(p.h.kernel, NEW_ROWS if p.h.stride > NEW_ROWS else ROWS_AT_ONCE)
     for layer in range(depth):
         top = corner + ((d + layer * p.d.dilation) * p.h.size + h) * width
         for done in range(0, height, at_once):
