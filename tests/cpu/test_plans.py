@@ -247,10 +247,3 @@ def test_loops_with_their_plans_compiled_in(op, shape, workers, monkeypatch):
 def test_a_tall_window_is_summed_in_float64():
     x = np.full((1, 1, 100_003, 2), 0.1, np.float32)
     assert AvgPool((100_000, 1), 1).forward(x=x)["y"] == pytest.approx(0.1, rel=1e-6)
-
-
-def test_gradients_repeat_exactly_though_workers_take_over_tiles(workers):
-    workers(7)
-    op = LayerNorm()
-    arrays = with_dy(op, inputs_for(op, (5000, 33)))
-    assert len({op.backward(**arrays)["dweight"].tobytes() for _ in range(20)}) == 1

@@ -121,9 +121,7 @@ def _column_layout(s: Sets, request: Request, workers: int) -> Layout:
     if row < BAND and not _row_weights(s):
         fold = LANES // gcd(row, LANES) if row < 8 * LANES else 1
         fold *= max(1, min(BAND // (fold * row), s.R1 // (32 * fold)))
-    if not request.sums:  # several parts for each worker, so that fast cores can help slow ones
-        part = _parts(s.R1, -(-4 * workers // (s.A * b.count)), fold)
-    elif not request.waits:  # each part stays cached between its two steps
+    if request.backward and not request.waits:  # each part stays cached between its two steps
         part = Cut(s.R1, min(s.R1, BLOCK_ROWS * fold * max(1, BAND // (fold * row))))
     else:
         part = _split(s.A * b.count, s.R1, workers, fold)
@@ -265,9 +263,7 @@ def _stages(request: Request, layout: Layout, p: Plan) -> list[Stage]:
         stages[-1].append(dx)
     total = Stage([whole.total_gradients], [_parts(p.period * p.pack, p.workers, LANES)])
     totals = [total] * (request.gradients and not p.owns_columns)
-    # Which tiles go into a worker's sums of dweight must not depend on chance.
-    summing = {gather, layers.backward_short_layers} if totals else set()
-    return [Stage(loops, grid, not summing.isdisjoint(loops)) for loops in stages] + totals
+    return [Stage(loops, grid) for loops in stages] + totals
 
 
 def _built_in(p: Plan) -> tuple[tuple[str, int], ...]:

@@ -2,8 +2,7 @@
 
 A stage cuts a grid of up to four axes into tiles and gives each worker an even run of them. The
 worker takes a tile through all the stage's loops while its elements are still in the cache. A
-worker that has finished takes over tiles from the others, so that one slow core does not hold up
-the call. A stage ends before the next begins, as a kernel launch does on a device.
+stage ends before the next begins, as a kernel launch does on a device.
 """
 
 import multiprocessing
@@ -21,22 +20,18 @@ from llvmlite import ir
 from numba import prange, types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
-from normviz.allocator import CACHE_LINE
 from normviz.cpu.tuned.simd.arguments import READABLE, Block, Variant, numbers_of
 from normviz.cpu.tuned.simd.arrays import LONG_RUN
 from normviz.cpu.tuned.simd.jit import POLICY, Loop, address, compiled, helper
 from normviz.cpu.tuned.simd.loads_and_stores import DESCRIPTION, POINTER
 from normviz.cpu.tuned.simd.numba_internals import cgutils
-from normviz.cpu.tuned.simd.storage_types import I8
 from normviz.cpu.tuned.simd.vectors import I32, I64, LANES, call, either, primitive
 
 AXES, MOST_LOOPS, MOST_ARRAYS = 4, 8, 24
 # A program is 64-bit numbers: a header, the stages and then the plan. A stage has its count of
-# tiles, how many runs of them a worker may take from, three numbers for each axis, the addresses
-# of its loops and a closing 0.
-HEADER, STAGE_HEADER, AXIS = 3, 2, 3
-STAGE = STAGE_HEADER + AXIS * AXES + MOST_LOOPS + 1
-CHUNKS = 8  # of a worker's run. Claiming one waits for all earlier stores, so they are few
+# tiles, three numbers for each axis, the addresses of its loops and a closing 0.
+HEADER, AXIS = 3, 3
+STAGE = 1 + AXIS * AXES + MOST_LOOPS + 1
 STREAMED = 2**22  # bytes. A tensor this large would not stay in the cores' own caches
 NEVER = 2**62
 # Fewer take tens of microseconds. On a busy machine, waiting for a thread takes milliseconds.
@@ -57,7 +52,6 @@ class Cut(NamedTuple):
 class Stage(NamedTuple):
     loops: Sequence[Loop]
     grid: Sequence[Cut]  # the last axis varies fastest
-    pinned: bool = False  # each worker keeps to its own run, as sums of its own need to repeat
 
 
 def workers_for(elements: int) -> int:
@@ -75,10 +69,9 @@ class Program:
         self.loops = [loop for stage in stages for loop in stage.loops]
         fills_lines = run % LANES == 0 or run >= LONG_RUN
         numbers = [workers, len(stages), STREAMED if fills_lines else NEVER]
-        for loops, grid, pinned in stages:
+        for loops, grid in stages:
             cuts = [*grid, *[Cut()] * (AXES - len(grid))]
-            row = [prod(cut.count for cut in cuts), 1 if pinned else workers]
-            row += [n for cut in cuts for n in (*cut, cut.count)]
+            row = [prod(cut.count for cut in cuts), *(n for cut in cuts for n in (*cut, cut.count))]
             row += [address(loop, variant) for loop in loops]
             numbers += row + [0] * (STAGE - len(row))
         self._numbers = np.array([*numbers, *numbers_of(plan), *[0] * READABLE], np.int64)
@@ -187,58 +180,21 @@ def _along(axis: int, tile: int) -> tuple[int, int, int]:
     return start, min(start + size, length), before
 
 
-@primitive
-def _new_counters(count: Any) -> Any:
-    """The address of zeroed counters on the launcher's stack, a cache line apart."""
-
-    def emit(context: Any, b: Any, lines: Any) -> Any:
-        size = b.mul(lines, I64(CACHE_LINE))
-        counters = b.alloca(I8, size)
-        counters.align = CACHE_LINE
-        cgutils.memset(b, counters, size, 0)
-        return b.ptrtoint(counters, I64)
-
-    return types.int64, emit
-
-
-@primitive
-def _claim(counter: Any) -> Any:
-    """Add 1 to the counter at this address, atomically, and return what it held."""
-    return types.int64, lambda context, b, at: b.atomic_rmw(
-        "add", b.inttoptr(at, I64.as_pointer()), I64(1), "monotonic"
-    )
-
-
 @helper
-def _run_tile(stage: int, tile: int, worker: int, done: int, plan: int, arrays: int) -> None:
-    """Take one tile through the loops. The stage, plan and arrays are addresses."""
-    axes = stage + 8 * STAGE_HEADER
-    start3, stop3, rest = _along(axes + 8 * 3 * AXIS, tile)
-    start2, stop2, rest = _along(axes + 8 * 2 * AXIS, rest)
-    start1, stop1, part = _along(axes + 8 * AXIS, rest)
-    start0, stop0, _ = _along(axes, part)
-    t = (worker, done, part, start0, stop0, start1, stop1, start2, stop2, start3, stop3)
-    k = AXIS * AXES
-    while _number(axes, k):
-        _run_loop(_number(axes, k), t, plan, arrays)
-        k += 1
-
-
-@helper
-def _work(stage: int, worker: int, workers: int, claims: int, plan: int, arrays: int) -> None:
-    """Claim chunks of the worker's own run of tiles, and then what is left of the others'."""
-    tiles, chunks, done = _number(stage, 0), workers * CHUNKS, 0
-    for turn in range(_number(stage, 1)):
-        owner = (worker + turn) % workers
-        claimed = claims + owner * CACHE_LINE
-        while _number(claimed, 0) < CHUNKS:
-            k = _claim(claimed)
-            if k >= CHUNKS:  # another worker was quicker
-                break
-            start = tiles * (owner * CHUNKS + k) + chunks - 1
-            for tile in range(start // chunks, (start + tiles) // chunks):
-                _run_tile(stage, tile, worker, done, plan, arrays)
-                done += 1
+def _work(stage: int, worker: int, workers: int, plan: int, arrays: int) -> None:
+    """Take one worker's tiles through the loops. The stage, plan and arrays are addresses."""
+    tiles, axes = _number(stage, 0), stage + 8
+    first = (tiles * worker + workers - 1) // workers
+    for tile in range(first, (tiles * (worker + 1) + workers - 1) // workers):
+        start3, stop3, rest = _along(axes + 8 * 3 * AXIS, tile)
+        start2, stop2, rest = _along(axes + 8 * 2 * AXIS, rest)
+        start1, stop1, part = _along(axes + 8 * AXIS, rest)
+        start0, stop0, _ = _along(axes, part)
+        t = (worker, tile - first, part, start0, stop0, start1, stop1, start2, stop2, start3, stop3)
+        k = 1 + AXIS * AXES
+        while _number(stage, k):
+            _run_loop(_number(stage, k), t, plan, arrays)
+            k += 1
     _finish_stores(stage)
 
 
@@ -247,9 +203,8 @@ def _launch(program: int, described: Any) -> None:
     arrays = _choose_streams(described, _number(program, 2))
     plan = program + 8 * (HEADER + stages * STAGE)
     for stage in range(program + 8 * HEADER, plan, 8 * STAGE):
-        claims = _new_counters(workers)
         for worker in prange(workers):
-            _work(stage, numba.int64(worker), workers, claims, plan, arrays)
+            _work(stage, numba.int64(worker), workers, plan, arrays)
 
 
 @cache
