@@ -142,7 +142,8 @@ class Runtime:
     def kernel(self, launch: Launch, arguments: tuple[Any, ...]) -> cl.Kernel:
         """Compiled on first use. Raises GroupTooLarge if it cannot run this launch's groups."""
         key = launch.kernel, launch.flags
-        built = self.kernels[key] = self.kernels.pop(key, None) or self._build(launch, arguments)
+        built = self.kernels.pop(key) if key in self.kernels else self._build(launch, arguments)
+        self.kernels[key] = built
         if len(self.kernels) > self.most_kernels:
             del self.kernels[next(iter(self.kernels))]
         if launch.group_size > built.group_limit:

@@ -84,12 +84,14 @@ def refine(evidence: Evidence, base: Port, eps: float) -> float:
 
 
 def beats_a_factor(evidence: Evidence, base: Port, eps: float) -> bool:
-    """Where all sets have one variance, any shrunken output looks like some eps."""
+    """Where the sets that eps moves have one variance, any shrunken output looks like some eps."""
     full: Any = evidence.replay(base)
     rest: Any = evidence.replay(base._replace(eps=1e60))
     unit = evidence.unit[evidence.at]
+    moved = np.abs(evidence.replay(base._replace(eps=eps)) - full) > unit
     part, got = (np.nan_to_num((a - rest) / unit) for a in (full, evidence.got[evidence.at]))
-    scaled = rest + np.dot(part, got) / np.dot(part, part) * (full - rest)
+    factor = np.dot(part[moved], got[moved]) / np.dot(part[moved], part[moved])
+    scaled = np.where(moved, rest + factor * (full - rest), evidence.got[evidence.at])
     with_it: Any = evidence.off(base._replace(eps=eps))
     return rms(with_it) < 0.7 * rms(evidence.off_from(scaled)) and rms(with_it) < 2
 

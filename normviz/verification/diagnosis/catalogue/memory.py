@@ -28,6 +28,9 @@ from normviz.verification.findings.words import listed
 
 WIDTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024, 2)  # of vectors and blocks, likeliest first
 MOST_GAP = 1024
+UNKNOWN_PADDING = (
+    ". The padding's values are not known, so another fault could hide behind this one"
+)
 TINY = 600  # with so few elements, every small pitch is simply tried
 
 
@@ -72,7 +75,8 @@ def pitched(case: Case, axes: int, gap: int) -> Iterator[Variant]:
     for text, switches in forms:
         yield Variant(text, switches, {"pitch": width + gap}, doubt=1.05)
         if "read" in switches:
-            yield Variant(text, switches | {"garbage": True}, {"pitch": width + gap}, False, "", 2)
+            unknown, garbage = text + UNKNOWN_PADDING, switches | {"garbage": True}
+            yield Variant(unknown, garbage, {"pitch": width + gap}, usual=False, doubt=2)
 
 
 def pitches(case: Case, pitch: int | None = None) -> Iterator[Variant]:
@@ -110,6 +114,9 @@ def fit_pitch(evidence: Evidence, base: Port) -> Iterator[Variant]:
             write, garbage = variant.switches.get("write"), "garbage" in variant.switches
             if garbage and evidence.name != "y":
                 continue
+            # Unknown padding frees a norm's statistics, so allowing it would pass other faults.
+            if garbage and evidence.granted and evidence.family.elementwise:
+                continue
             if not write or looks_unwritten(evidence, write, unreached):
                 yield variant
             if garbage and not write and not evidence.family.elementwise:
@@ -128,7 +135,8 @@ def with_filler(evidence: Evidence, base: Port, variant: Variant) -> Iterator[Va
             return
         filler = float(f"{np.dot(got - zero, one - zero) / np.dot(one - zero, one - zero):.3g}")
     if np.isfinite(filler):
-        yield replace(variant, switches={"read": read, "filler": filler})
+        text = variant.text.removesuffix(UNKNOWN_PADDING)
+        yield replace(variant, text=text, switches={"read": read, "filler": filler})
 
 
 def gaps_from_the_end(evidence: Evidence, axes: int) -> list[int]:
