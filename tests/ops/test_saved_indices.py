@@ -43,6 +43,15 @@ def test_a_tie_may_go_either_way_and_minus_one_takes_nothing(where):
     assert dx.tolist() == [[[0, 3, 0, 0]]]
 
 
+@pytest.mark.parametrize(("op", "shape"), [*POOLS, (MaxPool(2), (4, 8, 2, 2))], ids=repr)
+def test_minus_one_gives_nothing_to_another_plane(op, shape, where):
+    arrays = with_dy(op, inputs_for(op, shape))
+    indices = saved(op, arrays["x"])
+    indices[np.random.default_rng(0).random(indices.shape) < 0.3] = -1
+    expected = op.backward(**arrays, indices=indices, backend="reference")["dx"]
+    assert_close(op.backward(**arrays, indices=indices, **where)["dx"], expected, repr(op))
+
+
 @pytest.mark.parametrize(("op", "shape"), POOLS, ids=repr)
 def test_exactly_the_elements_of_its_window_are_accepted(op, shape):
     """An element is in a window if it wins there when it alone is 1."""

@@ -1,6 +1,7 @@
 """Max pooling's backward pass from saved indices, in the same boxes as `pool_max_gradients`.
 
-The indices come from the caller. One that is not in its window, even −1, is noted in `a.strays`.
+The indices come from the caller. One that is not in its window, even −1, takes no gradient and is
+noted in `a.strays`.
 """
 
 from typing import Any
@@ -107,6 +108,7 @@ def scatter_gradients(t: Tile, p: Plan, a: Arrays) -> None:
                     outside = outside_window(p, index, front, top, converted(lefts[i], zero))
                     strays += only(i, where(outside, 1.0, zero))
                     place = (index - first) * C + converted(offsets[i], zero)
+                    place = where(outside, -1.0, place)  # or it could reach a neighbour in a stack
                     queue(places, amounts, i, place, a.dy[i + batch], box)
                 add_queued(t, p, a, sums, count, batch + count)
         finish_sums(p, a, sums, start, box)
