@@ -50,7 +50,7 @@ class explaining:
         self.opened = opened
 
     def __enter__(self) -> None:
-        pass
+        self.opened.check_process()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, cl.Error):

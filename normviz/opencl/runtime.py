@@ -88,10 +88,11 @@ class Runtime:
     most_kernels = 512  # those used last. Each takes about 1 MB, and 40 ms to load again, on PoCL
 
     def __init__(self, device: devices.Device, handle: cl.Device, context: cl.Context) -> None:
-        self.device, self.handle, self.context, self.process = device, handle, context, os.getpid()
+        self.device, self.handle, self.context = device, handle, context
         self.queue = cl.CommandQueue(context, handle, cl.command_queue_properties.PROFILING_ENABLE)
         self.lock = threading.RLock()  # kernel objects hold their arguments: one job at a time
         self.lost = False  # see `discard`
+        self.inherited = False  # by a forked child, which lacks the driver's threads
         self.largest_buffer = self.handle.max_mem_alloc_size
         self.nvidia = "cl_nv_device_attribute_query" in self.handle.extensions
         self.pocl = (device.platform, device.kind) == (driver_caches.POCL, "CPU")
@@ -111,6 +112,12 @@ class Runtime:
         self.writes_in_place = self.target.cpu and self._writes_in_place()
         self.stages_copies = device.kind == "GPU"  # see replay/host_arrays.py
         self.alarm = cl.Buffer(context, MEMORY.COPY_HOST_PTR, hostbuf=np.zeros(1, np.int32))
+
+    def check_process(self) -> None:
+        if self.inherited:
+            raise DeviceError(
+                'OpenCL does not survive a fork; start processes with the "spawn" method'
+            )
 
     def take_alarm(self, after: list[cl.Event]) -> bool:
         """Once these events have ended, has a kernel set `alarm` to 1? This clears it."""
@@ -176,6 +183,15 @@ _opened: dict[devices.Device, Runtime] = {}
 _guests: WeakValueDictionary[tuple[cl.Context, cl.Device], Runtime] = WeakValueDictionary()
 
 
+def _mark_inherited() -> None:
+    for opened in (*_opened.values(), *_guests.values()):
+        opened.inherited = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_mark_inherited)
+
+
 def runtime(key: str | None = None) -> Runtime:
     """The device that `devices.choose(key)` names, opened on first use."""
     device = devices.choose(key)
@@ -190,8 +206,7 @@ def runtime(key: str | None = None) -> Runtime:
                     "fails, start the program again."
                 ) from error
         opened = _opened[device]
-    if opened.process != os.getpid():
-        raise DeviceError('OpenCL does not survive a fork; start processes with the "spawn" method')
+    opened.check_process()
     return opened
 
 

@@ -316,6 +316,8 @@ def _repeated(task: Pass, backend: str, x: Any, arrays: dict[str, Any]) -> Array
 def _checked(name: str, value: Any, backend: str) -> Array:
     """An input as a numpy array, unless it is a pyopencl array that may stay on its device."""
     if backend == "opencl" and is_device_array(value):
+        if not value.dtype.isnative:
+            raise InputError(f"{name} is byte-swapped; swap it back before it goes to the device")
         suits = value.dtype.kind in "iu" if name == "indices" else has_float_type(value)
         if suits:
             return value  # type: ignore[no-any-return]

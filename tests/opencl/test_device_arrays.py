@@ -1,5 +1,9 @@
 """pyopencl arrays in and out, on a context and a queue of the caller's own."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -166,6 +170,31 @@ def test_a_record_has_the_kernels_and_no_copies(queue):
     assert record.kernel > 0 == record.upload == record.download
 
 
+FORKING = """
+import os, numpy as np, pyopencl as cl, normviz
+from pyopencl.array import to_device
+from normviz.opencl.runtime import runtime
+on_host = np.ones((8, 64), np.float32)
+on_device = to_device(cl.CommandQueue(cl.Context([runtime().handle])), on_host)
+normviz.LayerNorm().forward(on_device, backend="opencl")["y"].get()
+if os.fork():
+    os.wait()
+    raise SystemExit
+for x in (on_device, on_host):
+    try:
+        normviz.LayerNorm().forward(x, backend="opencl")
+    except normviz.DeviceError as error:
+        print(error, flush=True)
+os._exit(0)
+"""
+
+
+def test_a_forked_child_is_refused(queue):
+    need(hasattr(os, "fork"), "fork")
+    said = subprocess.check_output([sys.executable, "-c", FORKING], text=True, timeout=120)
+    assert said.count("does not survive a fork") == 2
+
+
 def test_bad_arguments_are_named(queue):
     x = cl_array.to_device(queue, np.ones((2, 8), np.float32))
     foreign = cl_array.to_device(runtime().queue, np.ones(8, np.float32))
@@ -173,6 +202,7 @@ def test_bad_arguments_are_named(queue):
         ({"x": x, "weight": foreign}, "weight belongs to another OpenCL context"),
         ({"x": x.with_queue(None)}, "has a queue"),
         ({"x": x.view(np.int32)}, "x has type int32"),
+        ({"x": x.view(x.dtype.newbyteorder())}, "x is byte-swapped"),
         ({"x": x, "weight": x}, r"weight has shape \(2, 8\)"),
         ({"x": x, "out": x[0]}, r"out has shape \(8,\)"),
         ({"x": x, "out": np.ones((2, 8), np.float32)}, "must be a pyopencl array"),
