@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from functools import partial
+from types import ModuleType
 
 import pytest
 import requests
@@ -268,6 +269,8 @@ def test_it_serves_only_after_the_checks_pass(monkeypatch, tmp_path, checks, ref
     monkeypatch.setattr(policy, "current", policy.current)  # the command sets these two
     monkeypatch.setattr(cache, "_store", cache._store)
     monkeypatch.setattr(command, "_check_kernels", checks)
+    # A spawned child runs `__main__` again, and Streamlit's tests leave their last script there.
+    monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
     monkeypatch.setattr(command.start, "serve", lambda *a, **k: served.append(True))
     result = CliRunner().invoke(cli.main, ["workshop", "--address", "127.0.0.1"])
     assert (result.exit_code, served) == ((1, []) if refusal else (0, [True]))
