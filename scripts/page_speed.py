@@ -30,7 +30,8 @@ from tests.browser.driver import App, Server
 
 CACHES = ("NUMBA_CACHE_DIR", "POCL_CACHE_DIR", "XDG_CACHE_HOME")
 PACE = 3.0  # seconds of reading before each action: a chapter in a minute, where ten are usual
-# The real server, but it says when it builds a kernel.
+# The real server, but it says when it builds a kernel. The child that compiles ahead is a worker
+# too: its lower priority tells it apart.
 SERVE = """
 import numba.core.event as events
 from normviz.opencl import worker
@@ -39,9 +40,12 @@ class Say(events.Listener):
     def on_start(self, event): print("BUILD")
     def on_end(self, event): pass
 events.register("numba:compile", Say())
-worker.SCRIPT = '''from normviz.opencl import programs
-build = programs.compiled
-programs.compiled = lambda *args: (print("BUILD"), build(*args))[1]
+worker.SCRIPT = '''import psutil
+from normviz.opencl import programs
+def say_and_build(*args, build=programs.compiled):
+    if psutil.Process().nice() == psutil.Process().parent().nice(): print("BUILD")
+    return build(*args)
+programs.compiled = say_and_build
 ''' + worker.SCRIPT
 serve(0, False)
 """
