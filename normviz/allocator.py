@@ -34,6 +34,11 @@ def _new_block(nbytes: int) -> memoryview:
     return block.data[start : start + nbytes]
 
 
+def page_aligned(elements: int, dtype: DType) -> Array:
+    """Like `np.empty`, but whole vectors from its start each lie in one cache line."""
+    return np.frombuffer(_new_block(elements * dtype.itemsize), dtype)
+
+
 def _take_block(spare: deque[memoryview], nbytes: int) -> memoryview:
     for _ in range(len(spare)):
         try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from normviz.allocator import CACHE_LINE, allocate
+from normviz.allocator import CACHE_LINE, allocate, page_aligned
 from normviz.cpu.device import cpu_name
 from normviz.cpu.tuned import fold as folding
 from normviz.cpu.tuned import norm_plan, pool_patches, pool_patches_plan, pool_plan
@@ -237,7 +237,7 @@ class NumbaBackend:
             self._run(job, (dy, dx, None, *lines))
             return False
         boxes = workers * job.plan.box
-        sums = self._scratch(boxes, compute_type(dx.dtype)) if boxes else dx
+        sums = self._scratch(boxes, compute_type(dx.dtype), page_aligned) if boxes else dx
         strays = self._scratch(workers, INDEX, np.zeros)
         arrays = x, None, indices, dy, dx, *lines, sums, None, strays
         self._run(job, arrays)

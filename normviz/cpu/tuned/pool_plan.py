@@ -150,8 +150,11 @@ def _stack(pool: Pool, loop: Loop, grid: list[Cut], batch: int) -> int:
         return 1
     if not visits_every_window(pool):
         return 1
-    outputs = pool.h.out * pool.w.out * pool.C
-    return max(1, min(grid[0].tile, STACK // _elements(pool), QUEUE // outputs))
+    planes = QUEUE // (pool.h.out * pool.w.out * pool.C)
+    # Such windows share a few winners, so each quarter of the queue needs a plane of its own.
+    if 4 * pool.taps > pool.h.size * pool.w.size:
+        planes = max(planes, 4)
+    return max(1, min(grid[0].tile, STACK // _elements(pool), planes))
 
 
 def _ahead(pool: Pool) -> int:
@@ -205,7 +208,7 @@ def schedule(pool: Pool, backward: bool, indices: bool, stored: DType, workers: 
     batch = _batch(pool, loop, grid, pitch)
     stack = _stack(pool, loop, grid, batch)
     elements = stack * pool.C * prod(cut.tile for cut in grid[1:])
-    box = elements if loop in MAX_GRADIENTS else 0
+    box = -(-elements // LANES) * LANES if loop in MAX_GRADIENTS else 0
     if stored.itemsize >= 4 and (box > 8 * TILE or 16 * workers * box > pool.P * _elements(pool)):
         box = 0  # sums in the cache save a trip to memory, but are not worth much of it
     rules = pool.maximum, pool.count_padding, pool.clamp_edges
