@@ -27,7 +27,7 @@ from normviz.workshop.middleware import ClassroomMiddleware
 from normviz.workshop.rehearsal import rehearse
 from normviz.workshop.room import MOST_CONNECTIONS, Room, class_numbers, open_class
 
-CACHE_MEGABYTES = 256  # a tenth of what a class of 100 takes in all
+CACHE_MEGABYTES = 256  # about a tenth of what a class of 100 takes at its peak
 # A tab holds five files: its socket, its poll for news, and three in its session's event loop.
 FILES_PER_TAB = 6  # and one more, for the connections that load a page
 SERVER_FILES = 64  # for the libraries, the store and child processes
