@@ -99,7 +99,8 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
         return (value,) * rank
     if len(value) != rank:
         raise InputError(
-            f"{name} is {value}, but x has {rank} spatial axes; give one int, or one entry per axis"
+            f"{name} is {value}, but x has {rank} spatial axes besides its batch and its channels; "
+            "give one int, or one entry per axis"
         )
     return value
 

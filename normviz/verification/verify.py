@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from normviz.ops import Op
 from normviz.verification.case import Case, in_precision, sort_arrays
+from normviz.verification.diagnosis.batch_axis import missing_batch_axis
 from normviz.verification.diagnosis.blind_spots import find_blind_spots, other_eps_notes
 from normviz.verification.diagnosis.causes import Cause, Diagnosis, allowed_causes, allowed_ids
 from normviz.verification.diagnosis.large_tensors import explain_any_size
@@ -84,6 +85,8 @@ def build_report(case: Case, verdict: Verdict, allowed: list[Cause]) -> Report:
     notes, ok = case_notes(case), verdict.ok or bool(allowed)
     if ok:
         findings, found = _rounding_orders(case, verdict), Diagnosis([], [], [])
+    elif findings := missing_batch_axis(case, verdict):  # the port may be right, so name no cause
+        found = Diagnosis([], verdict.failing, [])
     else:
         findings, found = explain_any_size(case, verdict, notes)
     named = {cause.id for cause in found.causes + allowed}

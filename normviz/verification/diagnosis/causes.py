@@ -78,7 +78,7 @@ def _ruled_out(mistake: Mistake, case: Case, findings: list[Finding]) -> bool:
 
 
 def _search(case: Case, verdict: Verdict, scope: Scope) -> Diagnosis:
-    nothing = Diagnosis([], [name for name, check in verdict.checks.items() if not check.ok], [])
+    nothing = Diagnosis([], verdict.failing, [])
     if not case.x.size:
         return nothing
     model = family_of(case.op).model(case)

@@ -27,10 +27,9 @@ def explain_any_size(
 ) -> tuple[list[Finding], Diagnosis]:
     if case.x.size <= LARGE:
         return _explain(case, verdict)
-    failing = [name for name, check in verdict.checks.items() if not check.ok]
     findings: list[Finding] = []
-    found, where = Diagnosis([], failing, []), ""
-    for chunk in _worst_chunks(case, verdict, failing[0]):
+    found, where = Diagnosis([], verdict.failing, []), ""
+    for chunk in _worst_chunks(case, verdict, verdict.failing[0]):
         whole = chunk.case.x.size == case.x.size
         attempt, diagnosis = _explain(chunk.case, verdict if whole else judge_case(chunk.case))
         if diagnosis.causes or (attempt and not findings):

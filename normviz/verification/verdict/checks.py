@@ -101,6 +101,10 @@ class Verdict:
         return all(check.ok for check in self.checks.values())
 
     @property
+    def failing(self) -> list[str]:
+        return [name for name, check in self.checks.items() if not check.ok]
+
+    @property
     def max_error(self) -> float:
         return max(check.max_error for check in self.checks.values())
 
