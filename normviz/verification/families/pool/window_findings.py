@@ -265,7 +265,11 @@ def _ranges_one_by_one(planes: Planes, names: list[str]) -> Iterator[Finding]:
     fitted = sum(map(np.count_nonzero, moved))
     # A maximum is one of few values, so it takes several of them to tell one range from another.
     enough = planes.m.check.bad_count >= (1 if planes.averages else 2) * fitted + 1
-    if not fitted or not enough or not _fits(planes, box, planes.counts_padding):
+    if not fitted or not enough:
+        return
+    # Windows of uneven length cost their whole length, so the sample must bear them out first.
+    on_sample = sample.nearly_all_close(sample.pooled(box, planes.counts_padding))
+    if not on_sample or not _fits(planes, box, planes.counts_padding):
         return
     parts = []
     for r, new, changed, name in zip(planes.box, box, moved, names, strict=True):
