@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from normviz.errors import InputError
 from normviz.ops import Op
 from normviz.verification.case import Case, in_precision, sort_arrays
-from normviz.verification.diagnosis.batch_axis import missing_batch_axis
+from normviz.verification.diagnosis import handover
 from normviz.verification.diagnosis.blind_spots import find_blind_spots, other_eps_notes
 from normviz.verification.diagnosis.causes import Cause, Diagnosis, allowed_causes, allowed_ids
 from normviz.verification.diagnosis.large_tensors import explain_any_size
@@ -46,7 +47,7 @@ def verify(
         arrays: the op's inputs and any of its outputs; with dy, its gradients too.
     """
     case = _case(op, arrays, fixed_stats, precision)
-    verdict = judge_case(case)
+    verdict = _judge(case)
     report = build_report(case, verdict, allowed_causes(case, verdict, allowed_ids(allow)))
     return with_backends(report, case, [beside] if isinstance(beside, str) else beside)
 
@@ -63,7 +64,7 @@ def assert_matches(
     """Raise AssertionError, with the report as its text, unless `verify` would pass the outputs."""
     __tracebackhide__ = True  # pytest then points at the caller
     case = _case(op, arrays, fixed_stats, precision)
-    verdict = judge_case(case)
+    verdict = _judge(case)
     if not allowed_causes(case, verdict, allowed_ids(allow)) and not verdict.ok:
         raise AssertionError(str(build_report(case, verdict, [])))
 
@@ -71,6 +72,16 @@ def assert_matches(
 def _case(op: Op, arrays: dict[str, Any], fixed_stats: bool, precision: DTypeLike | None) -> Case:
     case = sort_arrays(op, arrays, fixed_stats)
     return case if precision is None else in_precision(case, precision)
+
+
+def _judge(case: Case) -> Verdict:
+    try:
+        return judge_case(case)
+    except InputError as error:
+        if not handover.may_be_a_picture(case):
+            raise
+        advice = f"If x is one picture, {handover.picture_advice(case)}"
+        raise InputError(f"{error}. {advice}") from None
 
 
 def _rounding_orders(case: Case, verdict: Verdict) -> list[Finding]:
@@ -85,10 +96,15 @@ def build_report(case: Case, verdict: Verdict, allowed: list[Cause]) -> Report:
     notes, ok = case_notes(case), verdict.ok or bool(allowed)
     if ok:
         findings, found = _rounding_orders(case, verdict), Diagnosis([], [], [])
-    elif findings := missing_batch_axis(case, verdict):  # the port may be right, so name no cause
+    elif findings := handover.findings_of(case, verdict):
         found = Diagnosis([], verdict.failing, [])
     else:
         findings, found = explain_any_size(case, verdict, notes)
+        if handover.may_be_a_picture(case):
+            notes.append(
+                "The first axis of x was taken for its batch. "
+                f"If x is one picture, {handover.picture_advice(case)}."
+            )
     named = {cause.id for cause in found.causes + allowed}
     blind_spots = [name for name in find_blind_spots(case, verdict) if name not in named]
     if verdict.ok and "eps-value" not in blind_spots:

@@ -373,11 +373,3 @@ def test_a_finding_is_saved_and_drawn():
     assert again.findings == report.findings
     assert again.to_html().count("<svg") > len(report.findings[0].drawing) > 0
     assert report.findings[0].drawing[0].title in finding_board(again.findings[0].drawing).json()
-
-
-@TYPES
-def test_an_output_in_the_other_byte_order(dtype):
-    x = X.astype(dtype)
-    y = LayerNorm().forward(x=x, backend="reference")["y"].astype(dtype)
-    finding = first_finding(LayerNorm(), x=x, y=y.byteswap())
-    assert (finding.kind, finding.facts) == ("misplaced", {"rearranged": "bytes reversed"})

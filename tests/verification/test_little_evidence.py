@@ -39,3 +39,11 @@ def test_allowing_ignored_padding_excuses_no_second_fault(ddof, passes):
     as_read = memory.ravel()[: x.size].reshape(x.shape)
     y = normalised(as_read, (2, 3), ddof=ddof)
     assert verify(InstanceNorm(), ["row-padding"], x=x, y=y).ok == passes
+
+
+@pytest.mark.parametrize("filler", [1, -1, 0.5])
+def test_an_output_that_holds_one_value_was_not_clamped_to_it(filler):
+    x = two_rows([1, 2])
+    report = verify(LayerNorm(), x=x, y=np.full_like(x, filler))
+    assert report.causes == []
+    assert report.findings[0].kind == "unwritten"

@@ -54,8 +54,6 @@ def _explain(family: Family[Any], m: Mismatch) -> list[Finding]:
         return _first(
             *rearranged, family.findings(m), family.observations(m), regions.other_size(m)
         )
-    if swapped := _first(addresses.swapped_bytes(m)):
-        return swapped
     blank = regions.unwritten(m)
     if blank and np.mean(blank[1][m.bad]) < WHOLE:
         return _beside_a_blank(family, m, *blank)

@@ -1,7 +1,6 @@
 """Findings that a kernel read or wrote at other addresses."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, permutations, takewhile
 from math import prod
 from typing import NamedTuple
@@ -126,16 +125,6 @@ def moved_output(m: Mismatch) -> Iterator[Finding]:
     if 0 < abs(lag) < m.got.size and explains_part(m, _shifted(m.expected, lag)):
         text = f"{m.name} holds the right values, but each lies {_moved(-lag)}"
         yield m.finding("misplaced", text, offset=-lag)
-
-
-def swapped_bytes(m: Mismatch) -> Iterator[Finding]:
-    """The right values, in the other byte order. A raw file does not say which order it has."""
-    if replace(m.check, got=m.check.got.byteswap()).values_ok:
-        text = (
-            f"{m.name} is right once the bytes of each element are reversed: it was written "
-            "in one byte order and read in the other. Raw files are read as little-endian"
-        )
-        yield m.finding("misplaced", text, rearranged="bytes reversed")
 
 
 def _moved(lag: int) -> str:

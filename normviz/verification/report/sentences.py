@@ -85,7 +85,8 @@ def advice(report: ReportData, how: str = SEPARATE) -> Iterator[str]:
     """What is left open, and what to do next."""
     for cause in report.allowed:
         yield f"Allowed: {cause.explanation} {cause_effect(cause)}"
-    if report.unexplained:
+    may_be_right = any("handover" in finding.facts for finding in report.findings)
+    if report.unexplained and not may_be_right:
         yield f"No known mistake explains {listed(report.unexplained)}."
         if absent := _perhaps_forgotten(report):
             yield f"No {listed(absent, 'or')} was given. Add any that the port used."

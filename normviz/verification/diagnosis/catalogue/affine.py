@@ -87,6 +87,8 @@ def fit_clamp(evidence: Evidence, base: Port) -> Iterator[Variant]:
             bounds.append(float(next(iter(short[stored_as_bound]), bound)))
         else:
             bounds.append(inf if bounds else -inf)
+    if bounds[0] == bounds[1]:  # no clamp does that: the output was never written
+        return
     if tuple(bounds) != (own or (-inf, inf)) and (low < high or (low != 0 and is_round)):
         yield from clamps(evidence.case, *bounds)
 

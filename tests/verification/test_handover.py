@@ -1,0 +1,99 @@
+"""A right port whose arrays come in another form is told what to change, and gets no cause."""
+
+import numpy as np
+import pytest
+
+from normviz import AdaptiveAvgPool, AvgPool, GroupNorm, InstanceNorm, MaxPool, verify
+from normviz.errors import InputError
+from tests.verification.ports import BF16
+
+OPS = [
+    MaxPool(2),
+    MaxPool(3, 1, 1, return_indices=True),
+    AvgPool(3, 1, 1, layout="nhwc"),
+    AdaptiveAvgPool(1),
+    InstanceNorm(),
+    GroupNorm(2),
+]
+
+
+def picture(seed=0, shape=(4, 8, 6)):
+    return np.random.default_rng(seed).normal(size=shape).astype("f")
+
+
+def run_on_picture(op, x):
+    results = op.forward(x=x[None], backend="reference")
+    y = results["y"][0].astype("f")
+    return {"y": y, "indices": results["indices"][0]} if "indices" in results else {"y": y}
+
+
+@pytest.mark.parametrize("op", OPS, ids=repr)
+def test_the_finding_says_what_to_give_and_that_passes(op):
+    x = picture()
+    arrays = {"x": x} | run_on_picture(op, x)
+    report = verify(op, **arrays)
+    assert (report.ok, report.causes) == (False, [])
+    (finding,) = report.findings
+    assert "x has shape (1, 4, 8, 6)" in finding.text
+    assert "No known mistake" not in str(report)
+    assert verify(op, **{name: a[None] for name, a in arrays.items()}).ok
+
+
+@pytest.mark.parametrize("op", OPS, ids=repr)
+def test_a_port_that_is_wrong_either_way_gets_only_a_note(op):
+    x = picture()
+    y = run_on_picture(op, x)["y"] * np.float32(1.01)
+    report = verify(op, x=x, y=y)
+    assert not any("handover" in finding.facts for finding in report.findings)
+    assert any("If x is one picture" in note for note in report.notes)
+
+
+def test_a_gradient_gets_the_finding_too():
+    op, x, dy = InstanceNorm(), picture(), picture(1)
+    dx = op.backward(x=x[None], dy=dy[None], backend="reference")["dx"][0].astype("f")
+    assert "give x, dy and dx a batch axis" in verify(op, x=x, dy=dy, dx=dx).findings[0].text
+
+
+def test_weights_that_fit_only_a_batch_leave_no_doubt():
+    x, weight = picture(), picture(1, 8)
+    y = run_on_picture(InstanceNorm(), x)["y"] * weight[:, None]
+    report = verify(InstanceNorm(), x=x, weight=weight, y=y)
+    assert [cause.id for cause in report.causes] == ["wrong-axis"]
+
+
+@pytest.mark.parametrize(
+    ("op", "parameters"),
+    [(MaxPool((2, 2)), {}), (InstanceNorm(), {"weight": np.ones(4, "f")}), (GroupNorm(4), {})],
+    ids=repr,
+)
+def test_an_op_that_fits_only_the_picture_says_so_in_its_error(op, parameters):
+    x = picture(shape=(4, 6, 6))
+    with pytest.raises(InputError, match=r"If x is one picture.*\(1, 4, 6, 6\)"):
+        verify(op, x=x, **parameters, **run_on_picture(op, x))
+
+
+def right_port(dtype):
+    x = picture(shape=(1, 4, 8, 6)).astype(dtype)
+    return {"x": x, "y": InstanceNorm().forward(x=x, backend="reference")["y"].astype(dtype)}
+
+
+@pytest.mark.parametrize("swapped", [["y"], ["x", "y"]], ids=" and ".join)
+@pytest.mark.parametrize("dtype", ["d", "f", "e", BF16], ids=lambda t: np.dtype(t).name)
+def test_arrays_in_the_other_byte_order(dtype, swapped):
+    arrays = {n: a.byteswap() if n in swapped else a for n, a in right_port(dtype).items()}
+    report = verify(InstanceNorm(), **arrays)
+    assert (report.ok, report.causes) == (False, [])
+    assert f"each element of {' and '.join(swapped)} are reversed" in report.findings[0].text
+
+
+def test_a_widened_output_in_the_other_byte_order_is_no_padding():
+    x, y = (a.astype("f") for a in right_port(BF16).values())
+    report = verify(InstanceNorm(), x=x, y=y.byteswap(), precision="bfloat16")
+    assert report.causes == []
+    assert report.findings[0].facts == {"handover": "other byte order"}
+
+
+def test_a_wrong_port_in_the_other_byte_order_is_not_called_right():
+    x, y = right_port("f").values()
+    report = verify(InstanceNorm(), x=x.byteswap(), y=(y * np.float32(1.01)).byteswap())
+    assert not any("handover" in finding.facts for finding in report.findings)
