@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from normviz import InstanceNorm, LayerNorm, verify
+from normviz import AdaptiveAvgPool, AvgPool, InstanceNorm, LayerNorm, verify
 
 
 def normalised(x, axes, eps=1e-5, ddof=0):
@@ -41,9 +41,10 @@ def test_allowing_ignored_padding_excuses_no_second_fault(ddof, passes):
     assert verify(InstanceNorm(), ["row-padding"], x=x, y=y).ok == passes
 
 
-@pytest.mark.parametrize("filler", [1, -1, 0.5])
-def test_an_output_that_holds_one_value_was_not_clamped_to_it(filler):
-    x = two_rows([1, 2])
-    report = verify(LayerNorm(), x=x, y=np.full_like(x, filler))
+@pytest.mark.parametrize("filler", [1, -1, 0.5, 6])
+@pytest.mark.parametrize("op", [LayerNorm(), AvgPool(3, 1, 1), AdaptiveAvgPool(3)], ids=repr)
+def test_an_output_that_holds_one_value_gets_no_cause(op, filler):
+    x = np.random.default_rng(0).normal(size=(1, 4, 8, 6)).astype("f")
+    report = verify(op, x=x, y=np.full_like(op.forward(x=x, backend="reference")["y"], filler, "f"))
     assert report.causes == []
     assert report.findings[0].kind == "unwritten"

@@ -1,6 +1,7 @@
 """One output of a port, and how near a replay comes to it."""
 
 from dataclasses import replace
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
@@ -81,6 +82,10 @@ class Evidence:
     def learn(self, match: Match) -> None:
         """Add elements on which a promising replay failed."""
         self.at = np.union1d(self.at, self._sample(np.flatnonzero(match.bad), match.error))
+
+    @cached_property
+    def holds_one_value(self) -> bool:
+        return bool((self.got == self.got[:1]).all())
 
     def fits_shape(self, port: Port) -> bool:
         try:

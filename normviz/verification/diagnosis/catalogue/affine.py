@@ -64,8 +64,8 @@ def clamps(case: Case, low: float | None = None, high: float | None = None) -> I
 def fit_clamp(evidence: Evidence, base: Port) -> Iterator[Variant]:
     """A bound is an extreme of the output that elements should have gone beyond."""
     free = evidence.replay(base._replace(clamp=(-inf, inf)))
-    # A bound would explain any output of a single element.
-    if free is None or evidence.got.size < 2 or not np.isfinite(evidence.got).any():
+    # A bound would explain any output that holds one value, such as one that was never written.
+    if free is None or evidence.holds_one_value or not np.isfinite(evidence.got).any():
         return
     got, unit = evidence.got[evidence.at], evidence.unit[evidence.at]
     low, high = evidence.model.remember(
@@ -87,9 +87,7 @@ def fit_clamp(evidence: Evidence, base: Port) -> Iterator[Variant]:
             bounds.append(float(next(iter(short[stored_as_bound]), bound)))
         else:
             bounds.append(inf if bounds else -inf)
-    if bounds[0] == bounds[1]:  # no clamp does that: the output was never written
-        return
-    if tuple(bounds) != (own or (-inf, inf)) and (low < high or (low != 0 and is_round)):
+    if tuple(bounds) != (own or (-inf, inf)):
         yield from clamps(evidence.case, *bounds)
 
 
