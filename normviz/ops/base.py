@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from normviz.allocator import allocate, check_room
+from normviz.allocator import check_room
 from normviz.errors import InputError
 from normviz.geometry.arrays import (
     FLOAT64,
@@ -24,7 +24,12 @@ from normviz.geometry.arrays import (
 from normviz.geometry.backend import Backend
 from normviz.geometry.indices import index_array
 from normviz.geometry.record import Record
-from normviz.geometry.rows import rows_of
+from normviz.ops.arguments import (
+    check_like_result,
+    check_names,
+    check_out,
+    deliver,
+)
 from normviz.ops.fields import from_text, to_text
 from normviz.textbook.program import Runner
 
@@ -299,7 +304,7 @@ class Pass(NamedTuple):
         return self.op._forward(backend, arrays, out)
 
     def check_out(self, out: Any, shape: Shape, dtype: DType) -> None:
-        (check_out if isinstance(out, np.ndarray) else _check_like_result)(out, shape, dtype)
+        (check_out if isinstance(out, np.ndarray) else check_like_result)(out, shape, dtype)
 
 
 def _repeated(task: Pass, backend: str, x: Any, arrays: dict[str, Any]) -> Arrays | None:
@@ -354,67 +359,3 @@ def in_float64(formula: Callable[[Arrays], Arrays], arrays: Arrays) -> Arrays:
     with np.errstate(all="ignore"):  # NaN and inf are results here, not accidents
         results = formula({name: a.astype(np.float64, copy=False) for name, a in arrays.items()})
     return {name: np.asarray(result, order="C") for name, result in results.items()}
-
-
-def check_names(
-    op: str, what: str, given: Mapping[str, Any], known: Iterable[str], needed: Iterable[str]
-) -> None:
-    for name in given:
-        if name not in known:
-            raise InputError(f"{op} has no {what} {name!r}; it takes {', '.join(known)}")
-    for name in needed:
-        if name not in given:
-            raise InputError(f"{op} needs the {what} {name}; it takes {', '.join(known)}")
-
-
-def check_shape(name: str, array: Array, shape: Shape, why: str) -> None:
-    if array.shape != shape:
-        raise InputError(f"{name} has shape {array.shape}; it must be {shape}, {why}")
-
-
-def check_out(out: Any, shape: Shape, dtype: DType) -> None:
-    if not isinstance(out, np.ndarray):
-        raise InputError(
-            f"out is a {type(out).__name__}; it must be a numpy array, "
-            "or a tensor on the CPU that needs no gradients"
-        )
-    _check_like_result(out, shape, dtype)
-    if not out.flags.writeable:
-        raise InputError("out is read-only; it must be an array that can be written")
-
-
-def _check_like_result(out: Any, shape: Shape, dtype: DType) -> None:
-    check_shape("out", out, shape, "like the result")
-    if out.dtype != dtype:
-        raise InputError(f"out has type {out.dtype}; it must be {dtype}, like the result")
-
-
-def destination(
-    out: Array | None,
-    shape: Shape,
-    dtype: DType,
-    inputs: Iterable[Array],
-    in_place: Array | None = None,
-    padded: bool = False,
-) -> Array:
-    """Where the kernel writes: `out` if that is safe, else a new array to `deliver` from."""
-    if out is None:
-        return allocate(shape, dtype)
-    check_out(out, shape, dtype)
-    rows = rows_of(out)
-    fits = rows is not None and (padded or rows.dense)
-    overlaps = (a for a in inputs if np.may_share_memory(a, out))
-    if fits and all(a is in_place and _same_cells(a, out) for a in overlaps):
-        return out
-    return allocate(shape, dtype)
-
-
-def _same_cells(a: Array, b: Array) -> bool:
-    return a is b or (a.dtype, a.strides, a.ctypes.data) == (b.dtype, b.strides, b.ctypes.data)
-
-
-def deliver(y: Array, out: Array | None) -> Array:
-    if out is None or out is y:
-        return y
-    out[...] = y
-    return out

@@ -13,7 +13,8 @@ from normviz.geometry.arrays import Array, Arrays, Shape
 from normviz.geometry.backend import Affine, Backend, Fold, Stats
 from normviz.geometry.rows import packed
 from normviz.geometry.sets import adjacent_axes, split_shape
-from normviz.ops.base import Op, check_shape, deliver, destination
+from normviz.ops.arguments import check_shape, deliver, destination
+from normviz.ops.base import Op
 from normviz.ops.fields import AXES, COUNT, library_param, param
 from normviz.ops.norm_arrays import parameter_type
 from normviz.ops.norms import eps_param

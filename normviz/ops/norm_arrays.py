@@ -8,7 +8,8 @@ from normviz.geometry.arrays import Array, Arrays, DType, Shape, compute_type, s
 from normviz.geometry.backend import Backend
 from normviz.geometry.rows import packed
 from normviz.geometry.sets import Norm
-from normviz.ops.base import Op, check_shape
+from normviz.ops.arguments import check_shape
+from normviz.ops.base import Op
 from normviz.textbook.program import Runner
 
 PARAMETERS = ("weight", "bias", "running_mean", "running_var", "conv_bias")

@@ -13,7 +13,8 @@ from normviz.geometry.arrays import FLOAT64, Array, Arrays, DType, Shape, comput
 from normviz.geometry.backend import Affine, Backend, Residual, Running, Stats
 from normviz.geometry.rows import as_if_dense, packed, readable_rows
 from normviz.geometry.sets import Norm, Sets
-from normviz.ops.base import Op, deliver, destination
+from normviz.ops.arguments import deliver, destination
+from normviz.ops.base import Op
 from normviz.ops.fields import BOUNDS, one_of, param
 from normviz.ops.norm_arrays import (
     affine_table,

@@ -15,7 +15,8 @@ from normviz.geometry.backend import Backend
 from normviz.geometry.indices import NO_ELEMENT, STRAY, places_in_windows
 from normviz.geometry.rows import packed, readable_rows
 from normviz.geometry.windows import Axis, Pool, per_axis
-from normviz.ops.base import Op, check_shape, deliver, destination
+from normviz.ops.arguments import check_shape, deliver, destination
+from normviz.ops.base import Op
 from normviz.ops.fields import FLAG, PADS, SIZES, library_param, one_of, or_else, param
 from normviz.ops.norms import layout_param
 from normviz.reference import pools as reference

@@ -22,7 +22,7 @@ from normviz.geometry.arrays import (
     type_name,
 )
 from normviz.ops import Op
-from normviz.ops.base import check_names, check_shape
+from normviz.ops.arguments import check_names, check_shape
 from normviz.verification.rounding import Precision, holds_only, roundoff
 
 GRADIENTS = ("dx", "dweight", "dbias", "dresidual")

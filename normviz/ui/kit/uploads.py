@@ -13,7 +13,7 @@ from streamlit.typing import UploadedFile
 from normviz import files, samples
 from normviz.errors import InputError
 from normviz.geometry.arrays import Array, Arrays, float_array
-from normviz.ops.base import check_shape
+from normviz.ops.arguments import check_shape
 from normviz.ui.kit import policy
 from normviz.ui.kit.cache import cached, remembered
 from normviz.ui.kit.controls import choice
