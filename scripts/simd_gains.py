@@ -38,7 +38,7 @@ def swap_one_by_one(square: Any) -> None:
 # How to take each part out: a module, a name in it, and what to put there.
 REMOVALS = {
     "non-temporal stores": (threads, "STREAMED", NEVER),
-    "prefetching": (arrays, "_hint", lambda b, line: None),
+    "prefetching": (arrays, "_hint", lambda b, line, cache: None),
     "aligning first step": (arrays, "LONG_RUN", NEVER),
     "transposes": (pool_patches, "transpose", jit.helper(swap_one_by_one)),
     "stride-2 shuffles": (arrays, "SHUFFLED_STEP", -1),

@@ -16,7 +16,7 @@ from normviz.cpu.tuned.pool_arguments import (
     rows_averaged,
     windows_over,
 )
-from normviz.cpu.tuned.simd.arrays import filled, lead, prefetch
+from normviz.cpu.tuned.simd.arrays import filled, lead, prefetch_near
 from normviz.cpu.tuned.simd.jit import helper
 from normviz.cpu.tuned.simd.vectors import only, vectors
 
@@ -34,7 +34,7 @@ def sum_rows(
                 row = (((plane * p.d.out + od) * p.h.out + oh) * p.w.out + outputs.start) * p.C
                 rows = rows_averaged(p, od, oh)
                 for i in vectors(0, length):
-                    prefetch(dy, i + (row + p.ahead))
+                    prefetch_near(dy, i + (row + p.ahead))
                     share = dy[i + row] / (divisors[i] * rows)
                     line[i] = line[i] + share if begun else share
                 begun = True

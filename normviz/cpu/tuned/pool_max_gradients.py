@@ -16,7 +16,7 @@ from normviz.cpu.tuned.pool_arguments import (
     windows_over,
 )
 from normviz.cpu.tuned.pool_winners import find_winners
-from normviz.cpu.tuned.simd.arrays import lane_numbers, lead, prefetch, present
+from normviz.cpu.tuned.simd.arrays import lane_numbers, lead, prefetch_near, present
 from normviz.cpu.tuned.simd.jit import helper, outlined
 from normviz.cpu.tuned.simd.vectors import (
     LANES,
@@ -77,9 +77,9 @@ def add_queued(t: Tile, p: Plan, a: Arrays, sums: Any, count: int, following: in
     whole = count // LANES * LANES
     gap, step = (whole // 4, 1) if p.C < LANES else (1, 4)
     for i in vectors(0, whole):
-        prefetch(a.dy, i + following)
+        prefetch_near(a.dy, i + following)
         if present(a.indices):
-            prefetch(a.indices, i + following)
+            prefetch_near(a.indices, i + following)
         for turn in range(4):
             first = (start_of(i) // 4 + turn) * step
             for quarter in range(4):
@@ -122,7 +122,7 @@ def route_gradients(t: Tile, p: Plan, a: Arrays) -> None:
             for oh in windows_over(p.h, t.h.start, t.h.stop):
                 row = (((plane * p.d.out + od) * p.h.out + oh) * p.w.out + outputs.start) * C
                 for i in vectors(row, row + len(outputs) * C):
-                    prefetch(a.dy, i + AHEAD)
+                    prefetch_near(a.dy, i + AHEAD)
                 find_winners(t, p, a, plane, od, oh, outputs)
                 if not p.along_w and C >= LANES:
                     add_by_channel(t, p, a, sums, od, oh, row)

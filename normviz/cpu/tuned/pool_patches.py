@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from normviz.cpu.tuned.pool_arguments import divisor, join, neutral, steps_to
 from normviz.cpu.tuned.simd.arguments import IndexScratch, Indices, SumScratch, Tensor
-from normviz.cpu.tuned.simd.arrays import filled, prefetch, transpose
+from normviz.cpu.tuned.simd.arrays import filled, prefetch_near, transpose
 from normviz.cpu.tuned.simd.jit import helper, outlined
 from normviz.cpu.tuned.simd.vectors import LANES, start_of, vectors, where
 from normviz.geometry.windows import Axis
@@ -125,7 +125,7 @@ def sweep(
                 best, winner = nothing, no_index
                 for r in range(k - 1, -1, -1):  # window r takes this block from r on
                     if 0 <= start + r < size:
-                        prefetch(a.x, i + place(ahead, line, start + r))
+                        prefetch_near(a.x, i + place(ahead, line, start + r))
                         here = i + place(source, line, start + r)
                         best, winner = join_pairs(p, values[here], winners[here], best, winner)
                     if r < wanted:
@@ -238,10 +238,10 @@ def read_patch(t: Tile, p: Plan, x: Any, patch: Any, plane: int, channel: int) -
             for lane in range(min(LANES, t.planes.stop - plane)):
                 here = i + (corner + run * width + lane * area)
                 if not whole_planes(t, p):
-                    prefetch(x, here + ROWS_AHEAD * width)
+                    prefetch_near(x, here + ROWS_AHEAD * width)
                 elif not p.sweeps:  # the next 16 planes, from start to end
                     done = run * width + start_of(i) + lane
-                    prefetch(x, step + (corner + LANES * (area + done)))
+                    prefetch_near(x, step + (corner + LANES * (area + done)))
                 square[step + lane * LANES] = x[here]
             transpose(square)
 
@@ -265,7 +265,7 @@ def write_patch(t: Tile, p: Plan, y: Any, patch: Any, plane: int, channel: int) 
             source = patch + (run * p.out_pitch + lane * LANES)
             for i in vectors(0, length):
                 if not whole_planes(t, p):
-                    prefetch(y, i + (first + ROWS_AHEAD * width))
+                    prefetch_near(y, i + (first + ROWS_AHEAD * width))
                 y[i + first] = source[i + start_of(i) * (LANES - 1)]
 
 

@@ -20,9 +20,9 @@ from normviz.geometry.windows import Axis, Pool
 TILE = 65_536  # elements of x
 LONGEST_LINE = 8192  # elements of one row that a tile takes
 MOST_ADDITIONS = 256  # to one float32 sum
-BATCH = 2048  # elements of short rows that are joined before any is read
+BATCH = 640  # elements of short rows joined before any is read. More leave memory idle meanwhile
 MOST_BUILT_IN_STEPS = 32  # the sides of a window, added up: 15×15, or 10×10×10
-AHEAD = 4096  # elements to prefetch. 512 and 1,024 measured slower on planes of 56 and 112
+AHEAD = 2048  # elements to prefetch: a quarter of a 32 KB first cache
 WIDEST = 1024  # padding or stride that is worth laying out in a line
 STACK = 4096  # elements of dx in a stack of small planes: with its queue, it fits the first cache
 QUEUE = 512  # outputs that are checked at a time. 2,048 measured a fifth slower from a cold cache
@@ -160,7 +160,7 @@ def _stack(pool: Pool, loop: Loop, grid: list[Cut], batch: int) -> int:
 def _ahead(pool: Pool) -> int:
     """The next row of windows, unless the rows are too long for the cache to keep until then."""
     below = pool.h.stride * pool.w.size * pool.C
-    return max(below, AHEAD) if below <= TILE // 2 else AHEAD // 4
+    return max(below, AHEAD) if below <= TILE // 2 else AHEAD // 2
 
 
 def _built_in(pool: Pool, along_w: bool) -> tuple[tuple[str, int], ...]:

@@ -4,7 +4,7 @@ from math import inf
 
 from normviz.cpu.tuned.norm_arguments import BLOCK
 from normviz.cpu.tuned.pool_arguments import Arrays, Plan, Tile
-from normviz.cpu.tuned.simd.arrays import filled, lead, prefetch, present
+from normviz.cpu.tuned.simd.arrays import filled, lead, prefetch_near, present
 from normviz.cpu.tuned.simd.jit import helper
 from normviz.cpu.tuned.simd.vectors import larger, largest_lane, only, otherwise, sum_lanes, vectors
 
@@ -15,7 +15,7 @@ AHEAD = 2048  # elements to prefetch
 def plane_maximum(a: Arrays, first: int, elements: int) -> float:
     best = filled(a.x, -inf)
     for i in vectors(first, first + elements):
-        prefetch(a.x, i + AHEAD)
+        prefetch_near(a.x, i + AHEAD)
         best = larger(best, otherwise(i, a.x[i], -inf))
     return float(largest_lane(best))
 
@@ -43,7 +43,7 @@ def pool_planes(t: Tile, p: Plan, a: Arrays) -> None:
         for start in range(0, elements, BLOCK):
             block = filled(x, 0.0)
             for i in vectors(start, min(start + BLOCK, elements)):
-                prefetch(x, i + (first + AHEAD))
+                prefetch_near(x, i + (first + AHEAD))
                 block += only(i, x[i + first])
             total += sum_lanes(block)
         a.y[plane] = total / elements

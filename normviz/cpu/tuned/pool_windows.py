@@ -16,7 +16,7 @@ from normviz.cpu.tuned.pool_arguments import (
     part_inside,
     rows_averaged,
 )
-from normviz.cpu.tuned.simd.arrays import filled, lead, prefetch, spaced
+from normviz.cpu.tuned.simd.arrays import filled, lead, prefetch_near, spaced
 from normviz.cpu.tuned.simd.jit import helper
 from normviz.cpu.tuned.simd.vectors import LANES, start_of, vectors
 
@@ -36,12 +36,12 @@ def join_rows(p: Plan, x: Any, corner: int, od: int, oh: int, line: Any, length:
         for done in range(0, height, at_once):
             last, rows = top + (min(done + at_once, height) - 1) * gap, min(height - done, at_once)
             for i in vectors(0, length):
-                prefetch(x, i + (last + p.ahead))
+                prefetch_near(x, i + (last + p.ahead))
                 v = x[i + last]
                 for up in range(1, at_once):  # a count that the compiler may know
                     if up < rows:
                         if up < p.h.stride:  # otherwise the window above has read this row
-                            prefetch(x, i + (last - up * gap + p.ahead))
+                            prefetch_near(x, i + (last - up * gap + p.ahead))
                         v = join(p, v, x[i + (last - up * gap)])
                 if begun:  # two statements, since a long sum's line is wider than v
                     line[i] = join(p, line[i], v)

@@ -14,7 +14,7 @@ from normviz.cpu.tuned.pool_arguments import (
     Tile,
     part_inside,
 )
-from normviz.cpu.tuned.simd.arrays import filled, lane_numbers, prefetch, present, spaced
+from normviz.cpu.tuned.simd.arrays import filled, lane_numbers, prefetch_near, present, spaced
 from normviz.cpu.tuned.simd.jit import helper, outlined
 from normviz.cpu.tuned.simd.vectors import (
     LANES,
@@ -78,8 +78,8 @@ def find_winners(t: Tile, p: Plan, a: Arrays, plane: int, od: int, oh: int, outp
         for layer in range(depth):
             left = ((d + layer * p.d.dilation) * p.h.size + h) * width
             for _ in range(height):
-                prefetch(x, here + (left + start + ahead))
-                prefetch(x, here + (left + start + ahead + LANES))
+                prefetch_near(x, here + (left + start + ahead))
+                prefetch_near(x, here + (left + start + ahead + LANES))
                 column = start
                 while column < stop:
                     v = spaced(x, here + (left + column), stride)
@@ -102,7 +102,7 @@ def find_winners(t: Tile, p: Plan, a: Arrays, plane: int, od: int, oh: int, outp
                     ) * w.size
                     for tap in range(taps):
                         element = left + element_of(p, w, start, tap)
-                        prefetch(x, i + (base + element * C + ahead))
+                        prefetch_near(x, i + (base + element * C + ahead))
                         v = x[i + (base + element * C)]
                         best, winner = larger(best, v), where(v > best, element, winner)
             maxima[i + o * C], winners[i + o * C] = best, winner

@@ -38,6 +38,7 @@ from normviz.cpu.tuned.simd.vectors import (
 
 LONG_RUN = 8 * LANES  # elements that are worth a short first step, to align the others
 SHUFFLED_STEP = 2  # the stride of most pools: two loads and a shuffle replace 16 loads
+FIRST_CACHE, SECOND_CACHE = 3, 2  # as llvm.prefetch numbers them
 
 
 def _element(array_type: ArrayType, index: Any) -> Any:
@@ -206,28 +207,37 @@ def lead(y: Any, first: Any, count: Any) -> Any:
             return I64(0)
         pays = b.and_(access.streamed(), b.icmp_signed(">=", length, I64(LONG_RUN)))
         with b.if_then(pays):  # the line that a leftover shares must be read, so ask for it now
-            _hint(b, access.pointer(b.add(k, length), I8))
+            _hint(b, access.pointer(b.add(k, length), I8), SECOND_CACHE)
         return b.select(pays, b.udiv(access.to_line(k), I64(access.itemsize)), I64(0))
 
     return types.int64, emit
 
 
-def _hint(b: Any, line: Any) -> None:
-    call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+def _hint(b: Any, line: Any, cache: int) -> None:
+    call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(cache), I32(1))
+
+
+def _prefetch_into(cache: int, array_type: Any) -> Any:
+    def emit(context: Any, b: Any, array: Any, span: Any) -> Any:
+        for part in summands(b, array_type, array):
+            access = Access(context, b, array_type, part)
+            for lane in range(0, LANES, CACHE_LINE // access.itemsize):
+                _hint(b, access.pointer(b.add(b.extract_value(span, 0), I64(lane)), I8), cache)
+        return context.get_dummy_value()
+
+    return types.none, emit
 
 
 @primitive
 def prefetch(array_type: Any, i: Any) -> Any:
     """Ask for a step's elements early. It is a hint, and harmless outside the array."""
+    return _prefetch_into(SECOND_CACHE, array_type)
 
-    def emit(context: Any, b: Any, array: Any, span: Any) -> Any:
-        for part in summands(b, array_type, array):
-            access = Access(context, b, array_type, part)
-            for lane in range(0, LANES, CACHE_LINE // access.itemsize):
-                _hint(b, access.pointer(b.add(b.extract_value(span, 0), I64(lane)), I8))
-        return context.get_dummy_value()
 
-    return types.none, emit
+@primitive
+def prefetch_near(array_type: Any, i: Any) -> Any:
+    """The same, into the first cache. Pools measured faster with it, and norms did not."""
+    return _prefetch_into(FIRST_CACHE, array_type)
 
 
 @primitive
