@@ -77,6 +77,7 @@ CASES = (
     BenchCase("rms_norm/gemma-2", RMSNorm(), (1, 2048, 2304)),
     BenchCase("group_norm/diffusion-vae/nhwc", GroupNorm(32, layout="nhwc"), (1, 96, 96, 512)),
     BenchCase("max_pool/alexnet/nchw", MaxPool(3, 2), (32, 192, 27, 27)),
+    BenchCase("max_pool/zfnet/nhwc", MaxPool(3, 2, layout="nhwc"), (4, 109, 109, 96)),
     BenchCase("max_pool/superpoint/nchw", MaxPool(9, 1, 4), (16, 1, 480, 640)),
     BenchCase("avg_pool/inception-auxiliary/nchw", AvgPool(5, 3), (24, 768, 17, 17)),
 )
@@ -95,7 +96,7 @@ HELD_OUT = (
     BenchCase("batch_norm/shufflenet-inference/nchw", BatchNorm(), (48, 136, 28, 28)),
     BenchCase("batch_norm/regnet/nhwc", BatchNorm(training=True, layout="nhwc"), (48, 14, 14, 512)),
     BenchCase("max_pool/squeezenet/nchw", MaxPool(3, 2), (16, 128, 55, 55)),
-    BenchCase("max_pool/zfnet/nhwc", MaxPool(3, 2, layout="nhwc"), (4, 109, 109, 96)),
+    BenchCase("max_pool/googlenet/nhwc", MaxPool(3, 2, layout="nhwc"), (16, 27, 27, 480)),
     BenchCase("avg_pool/shufflenet/nchw", AvgPool(3, 2, 1), (64, 24, 56, 56)),
     BenchCase("avg_pool/inception-v2/nhwc", AvgPool(3, 1, 1, layout="nhwc"), (48, 14, 14, 576)),
 )

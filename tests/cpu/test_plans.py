@@ -1,6 +1,7 @@
 """Every way of cutting up the work gives the reference's answer."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from normviz import (
     InstanceNorm,
     LayerNorm,
     MaxPool,
+    Record,
     RMSNorm,
     allocator,
 )
@@ -242,6 +244,54 @@ def test_loops_with_their_plans_compiled_in(op, shape, workers, monkeypatch):
     monkeypatch.setattr(pool_plan, "LARGE", 0)
     workers(3)
     check_both(op, shape, "numba")
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "dtype"),
+    [
+        (MaxPool(3, 2, 1, layout="nhwc"), (2, 29, 31, 70), np.float32),
+        (MaxPool(3, 2, ceil_mode=True, layout="nhwc"), (3, 4, 6, 64), np.float32),
+        (MaxPool((2, 3), (3, 1), (0, 1), layout="nhwc"), (1, 20, 7, 65), np.float16),
+        (MaxPool(2, 1, 3, layout="nhwc"), (2, 40, 64), np.float64),  # windows in the padding
+    ],
+    ids=repr,
+)
+def test_gathered_gradients_take_exactly_the_sound_indices(op, shape, dtype, workers, monkeypatch):
+    monkeypatch.setattr(pool_plan, "LARGE", 0)
+    workers(3)
+    rng, record = np.random.default_rng(0), Record()
+    x = rng.normal(size=shape).astype(dtype)
+    saved = replace(op, return_indices=True).forward(x=x, backend="reference")["indices"]
+    arrays = {"x": x, "dy": rng.normal(size=saved.shape).astype(dtype)}
+    op.backward(**arrays, indices=saved, record=record)
+    assert [source.function for source in record.sources] == ["gather_gradients"]
+    check_backward(op, arrays | {"indices": saved}, "numba")
+    some_absent = np.where(rng.random(saved.shape) < 0.3, -1, saved)
+    check_backward(op, arrays | {"indices": some_absent}, "numba")
+
+    sound = np.flatnonzero(saved >= 0)
+    for output, other in [(sound[0], sound[-1]), (sound[-1], sound[0])]:
+        for stray in (saved.flat[other], saved.flat[output] + 2**32, -2):
+            indices = saved.copy()
+            indices.flat[output] = stray
+            with pytest.raises(InputError, match="no element"):
+                op.backward(**arrays, indices=indices)
+
+
+def test_sound_gathered_indices_need_no_second_check(workers, monkeypatch):
+    """Or every call would pay for numpy's check of them."""
+    monkeypatch.setattr(pool_plan, "LARGE", 0)
+    workers(3)
+    op = MaxPool(3, 2, 1, layout="nhwc", return_indices=True)
+    x = np.random.default_rng(0).normal(size=(2, 29, 31, 70)).astype(np.float32)
+    y, indices = op.forward(x=x, backend="reference").values()
+    checks = []
+    monkeypatch.setattr(MaxPool, "_check_indices", lambda *_: checks.append(1))
+    op.backward(x=x, dy=y.astype(x.dtype), indices=indices)
+    assert not checks
+    indices.flat[5] = -1
+    op.backward(x=x, dy=y.astype(x.dtype), indices=indices)
+    assert checks
 
 
 def test_a_tall_window_is_summed_in_float64():

@@ -43,8 +43,8 @@ class Job(NamedTuple):
 
 
 def _found_strays(arrays: tuple[Array, ...]) -> bool:
-    """Of a max pool's backward pass: did any worker meet a saved index outside its window?"""
-    return any(arrays[-1].tolist())
+    """Of a max pool's backward pass: did a saved index lie outside its window?"""
+    return sum(arrays[-1].tolist()) != 0
 
 
 def _without_padding(rows: Rows) -> Array:

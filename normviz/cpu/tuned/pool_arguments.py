@@ -54,7 +54,7 @@ class Arrays(NamedTuple):
     winners: IndexScratch
     sums: Table
     means: Table
-    strays: Indices  # for each worker, 1 if it met a saved index outside its window
+    strays: Indices  # one count for each worker. They sum to 0 if every index is in its window
 
 
 LINES, INDEX_LINES = 3, 4  # that each worker has in `lines` and in `winners`

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from normviz.cpu.tuned.pool_arguments import Plan
 from normviz.cpu.tuned.pool_average_gradients import average_gradients
+from normviz.cpu.tuned.pool_gathered_gradients import gather_gradients
 from normviz.cpu.tuned.pool_max_gradients import route_gradients
 from normviz.cpu.tuned.pool_planes import plane_gradients, pool_planes, store_means
 from normviz.cpu.tuned.pool_saved_gradients import scatter_gradients
@@ -26,6 +27,8 @@ AHEAD = 2048  # elements to prefetch: a quarter of a 32 KB first cache
 WIDEST = 1024  # padding or stride that is worth laying out in a line
 STACK = 4096  # elements of dx in a stack of small planes: with its queue, it fits the first cache
 QUEUE = 512  # outputs that are checked at a time. 2,048 measured a fifth slower from a cold cache
+# Gathering a max pool's gradient measured slower with 25 windows over an element, or 40 channels.
+MOST_GATHERED_WINDOWS, FEWEST_GATHERED_CHANNELS = 9, 64
 MAX_GRADIENTS = route_gradients, scatter_gradients
 
 
@@ -74,9 +77,17 @@ def averages_columns(pool: Pool) -> bool:
     return pool.covers_plane and pool.C > 1 and not pool.maximum and pool.taps > MOST_ADDITIONS
 
 
+def _gathers(pool: Pool) -> bool:
+    """Is it quicker for each element to ask its windows than for each dy to be added alone?"""
+    plain = pool.d == Axis() and pool.h.dilation == pool.w.dilation == 1
+    windows = prod(-(-axis.kernel // axis.stride) for axis in pool.axes)
+    pays = windows <= MOST_GATHERED_WINDOWS and pool.C >= FEWEST_GATHERED_CHANNELS
+    return plain and pays and compiles_window(pool)
+
+
 def _loop(pool: Pool, backward: bool, indices: bool) -> Loop:
     if backward and indices:
-        return scatter_gradients
+        return gather_gradients if _gathers(pool) else scatter_gradients
     if pool.covers_plane and pool.C == 1:
         return plane_gradients if backward else pool_planes
     if backward:
