@@ -41,7 +41,7 @@ def _tensors(case: Case) -> list[str]:
 
 
 def may_be_a_picture(case: Case) -> bool:
-    return case.x.ndim == 3 and hasattr(case.op, "layout")
+    return case.x.ndim == 3 and family_of(case.op).pictures
 
 
 def picture_advice(case: Case) -> str:

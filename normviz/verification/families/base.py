@@ -59,6 +59,7 @@ class Family(ABC, Generic[AnyOp]):
     elementwise = False  # does the result have the shape of x, and lie in memory as x does?
     reads = "elements"  # what the inputs of one output are called
     misreads = "misplaced"  # the kind of finding for a kernel that takes others
+    pictures = False  # has x a batch axis and channels, so that a caller may leave the first out?
     exact_nan = False  # does no order of the arithmetic turn an infinity into NaN?
 
     def __init__(self, op: AnyOp) -> None:

@@ -272,6 +272,7 @@ class ChannelNormFamily(NormFamily[ChannelNorm]):
     """Instance norm, and what group and batch norm share with it."""
 
     set_name = "plane"
+    pictures = True
     channel_step = 1  # a probe's channels are a multiple of this
     across: tuple[str, ...] = ()  # the axes that a set crosses, besides the spatial ones
 

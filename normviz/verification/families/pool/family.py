@@ -44,7 +44,7 @@ LARGEST_PLANE = 2**20  # of a probe
 
 class PoolFamily(Family[Any]):
     styles = ("mixed", "padded", "nan", "ties", "large")
-    exact_nan = True
+    exact_nan = pictures = True
     reads, misreads = "windows", "windows"
     averages: bool
 
