@@ -10,6 +10,7 @@ from normviz.verification.findings.drawings import Panel, largest
 from normviz.verification.findings.words import number
 
 WIDTH, HEIGHT, MARGIN = 46, 28, 34  # of an element, and of the row labels, in pixels
+FONT, LETTER = 12, 0.7  # in pixels, and a digit's or sign's width as a share of that
 STOPS = np.array([list(bytes.fromhex(colour[1:])) for colour in RAMPS["signed"]])
 
 
@@ -27,10 +28,13 @@ def _element(panel: Panel, row: int, column: int, limit: float) -> str:
     faded = ' opacity=".25"' if panel.lit and index not in panel.lit + panel.marked else ""
     ring = f' stroke="{BAD}" stroke-width="2.5"' if index in panel.marked else ""
     ink = "#1c2430" if abs(value) < 0.7 * limit else "#fff"
+    text = _short(value)
+    size = min(FONT, (WIDTH - 6) / (LETTER * len(text)))
     return (
         f'<g{faded}><title>{value:.7g}</title><rect x="{x + 2}" y="{y + 2:g}" width="{WIDTH - 4}" '
         f'height="{HEIGHT - 4}" rx="3" fill="{_fill(value / limit)}"{ring}/>'
-        f'<text x="{x + WIDTH / 2:g}" y="{y + 18:g}" fill="{ink}">{_short(value)}</text></g>'
+        f'<text x="{x + WIDTH / 2:g}" y="{y + 18:g}" fill="{ink}" font-size="{size:.3g}">'
+        f"{text}</text></g>"
     )
 
 
@@ -52,6 +56,6 @@ def svg_panels(panels: list[Panel]) -> Iterator[str]:
         width, height, title = MARGIN + columns * WIDTH, (rows + 0.7) * HEIGHT, escape(panel.title)
         yield (
             f'<figure><figcaption>{title}</figcaption><svg width="{width}" '
-            f'viewBox="0 0 {width} {height:g}" role="img" aria-label="{title}" font-size="12" '
+            f'viewBox="0 0 {width} {height:g}" role="img" aria-label="{title}" font-size="{FONT}" '
             f'text-anchor="middle">{"".join(parts)}</svg></figure>'
         )
