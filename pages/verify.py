@@ -15,12 +15,13 @@ from normviz.files.reader import RAW, format_of
 from normviz.geometry.arrays import FLOAT32, FLOATS, Arrays
 from normviz.ui.kit import url_state
 from normviz.ui.kit.downloads import npz, offer
+from normviz.ui.kit.own_files import own_files
 from normviz.ui.kit.running import admit_windows
 from normviz.ui.tools import verify_commands, verify_files, verify_probes, verify_report
 from normviz.ui.tools import verify_settings as settings
 from normviz.ui.tools.verify_files import PASTED, UNUSED, Dropped, Item, is_report
 from normviz.ui.tools.verify_results import (
-    note_uploads,
+    UPLOADER,
     report_downloads,
     show_beside_ours,
     show_notes,
@@ -47,7 +48,10 @@ PASTE_EXAMPLE = "x = tensor([[ 0.3367,  0.1288,  0.2345]])\ny = [[1.2, -1.2, 0.0
 @page.step()
 def check() -> None:
     dropped, notes = take_files()
-    complete_released_link(url_state.visit().link)
+    visit = url_state.visit()
+    complete_released_link(visit.link)
+    if dropped and not visit.settled and "example" not in visit.link:
+        visit.link.setdefault("source", "files")  # back from another page, with the files kept
     source = ui.choice("Start from", "source", SOURCES, look="buttons")
     controls, results = ui.controls_and_figure()
     try:
@@ -81,21 +85,22 @@ def complete_released_link(link: dict[str, str]) -> None:
 
 def take_files() -> tuple[list[Dropped], list[str]]:
     show_them = partial(settings.set_control, "source", "files")
-    uploaded = ui.upload(
+    uploaded = own_files(
         "The op's inputs and the port's outputs, a zip of probes, or a saved report",
-        "files",
-        accept_multiple_files=True,
+        UPLOADER,
+        "port",
+        several=True,
         on_change=show_them,
         help="npy, npz, safetensors, ONNX pb, raw bin, text or a picture. Names suggest the roles.",
     )
     pasted = st.expander("Or paste tensors").text_area(
         "As PyTorch or numpy print them, or as lists, each after its name",
         key="pasted",
+        persist_state="session",
         placeholder=PASTE_EXAMPLE,
         on_change=show_them,
         height=160,
     )
-    note_uploads(uploaded)
     return verify_files.gather(uploaded, pasted)
 
 
@@ -189,6 +194,7 @@ def check_arrays(
         op = verify_files.with_indices(op) if "indices" in roles else op
         admit_windows(op, x.shape)
         used = verify_commands.hints_in_effect(op, roles, hints, arrays)
+        skipped = skipped + verify_commands.idle_hint_notes(hints, used)
         return op, used, skipped, verify(op, allow=allow, **arrays)
 
     identity = verify_files.identity(roles, hints)

@@ -7,7 +7,8 @@ from uuid import uuid4
 import numpy as np
 import pytest
 
-from normviz import LayerNorm, ui
+from normviz import LayerNorm
+from normviz.ui.kit import own_files
 from normviz.ui.tools.verify_files import gather
 
 X = np.random.default_rng(0).normal(size=(6, 20)).astype(np.float32)
@@ -24,7 +25,7 @@ def uploaded(name, content):
 def bring(monkeypatch):
     def bring(contents):
         given = [uploaded(*item) for item in contents.items()]
-        monkeypatch.setattr(ui, "upload", lambda *args, **options: given)
+        monkeypatch.setattr(own_files, "upload", lambda *args, **options: given)
 
     return bring
 
@@ -59,6 +60,14 @@ def test_notes_do_not_block_a_verdict_but_an_unchosen_op_does(draw, bring):
     assert "until you choose the op" in page.text and not page.app.success and not page.app.error
     page = draw("verify", source="files", op="layer_norm")
     assert page.app.success and "Left out, as holding no tensor: notes.md" in page.warnings
+
+
+def test_a_typed_shape_or_type_that_no_file_takes_is_named_beside_the_verdict(draw, bring):
+    y = LayerNorm().forward(X, backend="reference")["y"].astype(X.dtype)
+    bring({"x.npy": X, "y.bin": y.tobytes()})
+    page = draw("verify", source="files", op="layer_norm", shape="12,10", dtypes="y=float32")
+    assert page.app.success and "no file needs it: shape 12,10." in page.warnings
+    assert not draw("verify", source="files", op="layer_norm", dtypes="y=float32").warnings
 
 
 def test_a_released_link_that_names_no_op_means_layer_norm(draw):

@@ -46,6 +46,17 @@ def hints_in_effect(op: Op, roles: dict[str, Item], hints: HintTexts, arrays: Ar
     return {hint: [t for t in texts if in_effect(hint, t)] for hint, texts in hints.items()}
 
 
+def idle_hint_notes(hints: HintTexts, in_effect: HintTexts) -> list[str]:
+    """Or a verdict would seem to be about the shape or type that was typed."""
+    idle = [
+        f"{hint} {text}"
+        for hint, texts in hints.items()
+        for text in texts
+        if text not in in_effect[hint]
+    ]
+    return [f"Not used, since no file needs it: {'; '.join(idle)}."] if idle else []
+
+
 def verify_command(
     op: Op, items: list[Item], roles: dict[str, Item], hints: HintTexts, allow: Sequence[str]
 ) -> str | None:
