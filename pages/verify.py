@@ -15,13 +15,12 @@ from normviz.files.reader import RAW, format_of
 from normviz.geometry.arrays import FLOAT32, FLOATS, Arrays
 from normviz.ui.kit import url_state
 from normviz.ui.kit.downloads import npz, offer
-from normviz.ui.kit.own_files import own_files
 from normviz.ui.kit.running import admit_windows
 from normviz.ui.tools import verify_commands, verify_files, verify_probes, verify_report
 from normviz.ui.tools import verify_settings as settings
 from normviz.ui.tools.verify_files import PASTED, UNUSED, Dropped, Item, is_report
 from normviz.ui.tools.verify_results import (
-    UPLOADER,
+    note_uploads,
     report_downloads,
     show_beside_ours,
     show_notes,
@@ -48,10 +47,7 @@ PASTE_EXAMPLE = "x = tensor([[ 0.3367,  0.1288,  0.2345]])\ny = [[1.2, -1.2, 0.0
 @page.step()
 def check() -> None:
     dropped, notes = take_files()
-    visit = url_state.visit()
-    complete_released_link(visit.link)
-    if dropped and not visit.settled and "example" not in visit.link:
-        visit.link.setdefault("source", "files")  # back from another page, with the files kept
+    complete_released_link(url_state.visit().link)
     source = ui.choice("Start from", "source", SOURCES, look="buttons")
     controls, results = ui.controls_and_figure()
     try:
@@ -85,22 +81,21 @@ def complete_released_link(link: dict[str, str]) -> None:
 
 def take_files() -> tuple[list[Dropped], list[str]]:
     show_them = partial(settings.set_control, "source", "files")
-    uploaded = own_files(
+    uploaded = ui.upload(
         "The op's inputs and the port's outputs, a zip of probes, or a saved report",
-        UPLOADER,
-        "port",
-        several=True,
+        "files",
+        accept_multiple_files=True,
         on_change=show_them,
         help="npy, npz, safetensors, ONNX pb, raw bin, text or a picture. Names suggest the roles.",
     )
     pasted = st.expander("Or paste tensors").text_area(
         "As PyTorch or numpy print them, or as lists, each after its name",
         key="pasted",
-        persist_state="session",
         placeholder=PASTE_EXAMPLE,
         on_change=show_them,
         height=160,
     )
+    note_uploads(uploaded)
     return verify_files.gather(uploaded, pasted)
 
 

@@ -169,25 +169,6 @@ def test_settings_outlast_files_errors_and_other_views(app, drop):
     assert "Match:" in app.text() and "MaxPool(kernel=3, stride=2, padding=1)" in app.text()
 
 
-def test_files_and_pasted_text_outlast_a_visit_to_another_page(app, drop):
-    app.open("verify", op="layer_norm")
-    drop({"x.npy": X, "y.npy": 2 * output(LayerNorm())})
-    app.page.get_by_text("Or paste tensors").click()
-    box = app.page.locator(".st-key-pasted textarea")
-    box.fill(f"bias = {[0.0] * 20}")
-    app.act(box.blur)
-    for name in ("Glossary", "Verify"):
-        app.act(app.page.get_by_test_id("stSidebar").get_by_role("link", name=name).click)
-    assert "Still using x.npy, y.npy" in app.text() and "atch:" not in app.text()
-    assert "Mismatch:" in app.choose("op", "Layer norm").text() and "bias=pasted" in app.text()
-    drop({"y.npy": output(LayerNorm())})
-    assert "Match:" in app.text() and "Still using x.npy." in app.text()
-    remove(app, "y.npy")
-    assert "atch:" not in app.text()  # the first y.npy does not come back
-    app.act(app.page.get_by_role("button", name="Forget").click)
-    assert "x.npy" not in app.text()
-
-
 def test_the_command_and_the_python_do_what_the_page_did(app, drop, capsys):
     x, weight = X.astype(np.float16), X[0]
     y = output(RMSNorm(eps=2**-23, clamp=(0, np.inf)), x, weight=weight)

@@ -7,8 +7,7 @@ from uuid import uuid4
 import numpy as np
 import pytest
 
-from normviz import LayerNorm
-from normviz.ui.kit import own_files
+from normviz import LayerNorm, ui
 from normviz.ui.tools.verify_files import gather
 
 X = np.random.default_rng(0).normal(size=(6, 20)).astype(np.float32)
@@ -25,7 +24,7 @@ def uploaded(name, content):
 def bring(monkeypatch):
     def bring(contents):
         given = [uploaded(*item) for item in contents.items()]
-        monkeypatch.setattr(own_files, "upload", lambda *args, **options: given)
+        monkeypatch.setattr(ui, "upload", lambda *args, **options: given)
 
     return bring
 
@@ -66,7 +65,7 @@ def test_a_typed_shape_or_type_that_no_file_takes_is_named_beside_the_verdict(dr
     y = LayerNorm().forward(X, backend="reference")["y"].astype(X.dtype)
     bring({"x.npy": X, "y.bin": y.tobytes()})
     page = draw("verify", source="files", op="layer_norm", shape="12,10", dtypes="y=float32")
-    assert page.app.success and "no file needs it: shape 12,10." in page.warnings
+    assert page.app.success and "changed nothing: shape 12,10." in page.warnings
     assert not draw("verify", source="files", op="layer_norm", dtypes="y=float32").warnings
 
 

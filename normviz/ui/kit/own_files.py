@@ -1,7 +1,6 @@
 """A visitor's files, kept for their session. An uploader forgets them once it leaves the page."""
 
 import secrets
-from collections.abc import Callable
 from typing import Any
 
 import streamlit as st
@@ -23,13 +22,7 @@ def upload(label: str, key: str, **options: Any) -> Any:
 
 
 def own_files(
-    label: str,
-    key: str,
-    kind: str,
-    *,
-    several: bool = False,
-    help: str | None = None,
-    on_change: Callable[[], None] = lambda: None,
+    label: str, key: str, kind: str, *, several: bool = False, help: str | None = None
 ) -> list[UploadedFile]:
     """The files in an uploader, and those that it or another of its `kind` held before.
 
@@ -37,31 +30,27 @@ def own_files(
     the one that there was.
     """
     kept: dict[str, UploadedFile] = st.session_state.setdefault(f"own-{kind}", {})
+    before = f"own-{kind}-in-{key}"
 
     def forget_last_choice() -> None:
         """Whatever the visitor has not taken out of the uploader is kept again below."""
-        _forget(kept, [file.name for file in listed(key)] if several else list(kept))
-        on_change()
+        for name in st.session_state.get(before, ()) if several else list(kept):
+            kept.pop(name, None)
 
     chosen = upload(
         label, key, accept_multiple_files=several, help=help, on_change=forget_last_choice
     )
     chosen = chosen if isinstance(chosen, list) else [chosen] if chosen else []
-    st.session_state[f"listed-{key}"] = chosen
+    st.session_state[before] = [file.name for file in chosen]
     if chosen and not several:
         if not kept:
             kept[chosen[0].name] = chosen[0]
         return [chosen[0]]
     kept |= {file.name: file for file in chosen}
-    if earlier := [name for name in kept if all(file.name != name for file in chosen)]:
+    if earlier := [name for name in kept if name not in st.session_state[before]]:
         st.caption(f"Still using {plain(', '.join(earlier))}.")
         st.button("Forget", key=f"forget-{key}", on_click=_forget, args=(kept, earlier))
     return list(kept.values())
-
-
-def listed(key: str) -> list[UploadedFile]:
-    """What the uploader of `own_files` showed when it was last drawn."""
-    return list(st.session_state.get(f"listed-{key}", ()))
 
 
 def _forget(kept: dict[str, UploadedFile], names: list[str]) -> None:

@@ -54,7 +54,8 @@ def idle_hint_notes(hints: HintTexts, in_effect: HintTexts) -> list[str]:
         for text in texts
         if text not in in_effect[hint]
     ]
-    return [f"Not used, since no file needs it: {'; '.join(idle)}."] if idle else []
+    why = "A file that states its own shape or type keeps it."
+    return [f"These settings changed nothing: {'; '.join(idle)}. {why}"] if idle else []
 
 
 def verify_command(

@@ -1,12 +1,13 @@
 """Around a report on the Verify page: working it out once, its notes and its downloads."""
 
 import json
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from html import escape
 from typing import TypeVar
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
+from streamlit.typing import UploadedFile
 
 from normviz.geometry.arrays import Arrays
 from normviz.ops import Op
@@ -14,7 +15,6 @@ from normviz.ui.kit import policy
 from normviz.ui.kit.cache import remembered
 from normviz.ui.kit.downloads import Downloads, npz
 from normviz.ui.kit.escaping import plain
-from normviz.ui.kit.own_files import listed
 from normviz.ui.kit.running import device, no_opencl
 from normviz.ui.tools import verify_report
 from normviz.verification import Report
@@ -22,14 +22,19 @@ from normviz.verification.case import sort_arrays
 from normviz.verification.report.own_kernels import with_backends
 
 T = TypeVar("T")
-UPLOADER = "files"
+UPLOADS = "verify-uploads"
+
+
+def note_uploads(uploaded: Sequence[UploadedFile]) -> None:
+    st.session_state[UPLOADS] = [file.file_id for file in uploaded]
 
 
 def verdict_place(slot: DeltaGenerator) -> DeltaGenerator:
     """It names the uploads that it is about, so frame.js can hide it while others are listed."""
     place = slot.container(key="verdict")
-    uploads = json.dumps([file.file_id for file in listed(UPLOADER)])
-    place.html(f"<span hidden data-uploads='{escape(uploads)}'></span>")
+    place.html(
+        f"<span hidden data-uploads='{escape(json.dumps(st.session_state[UPLOADS]))}'></span>"
+    )
     return place
 
 
