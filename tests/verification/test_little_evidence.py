@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from normviz import AdaptiveAvgPool, AvgPool, InstanceNorm, LayerNorm, verify
+from normviz import AdaptiveAvgPool, AvgPool, InstanceNorm, LayerNorm, MaxPool, verify
 
 
 def normalised(x, axes, eps=1e-5, ddof=0):
@@ -41,10 +41,16 @@ def test_allowing_ignored_padding_excuses_no_second_fault(ddof, passes):
     assert verify(InstanceNorm(), ["row-padding"], x=x, y=y).ok == passes
 
 
-@pytest.mark.parametrize("filler", [1, -1, 0.5, 6])
-@pytest.mark.parametrize("op", [LayerNorm(), AvgPool(3, 1, 1), AdaptiveAvgPool(3)], ids=repr)
+@pytest.mark.parametrize("filler", [0, 1, -1, 0.5, 6, np.nan, np.inf])
+@pytest.mark.parametrize(
+    "op", [LayerNorm(), AvgPool(3, 1, 1), AdaptiveAvgPool(3), MaxPool(3, 2, 1)], ids=repr
+)
 def test_an_output_that_holds_one_value_gets_no_cause(op, filler):
     x = np.random.default_rng(0).normal(size=(1, 4, 8, 6)).astype("f")
-    report = verify(op, x=x, y=np.full_like(op.forward(x=x, backend="reference")["y"], filler, "f"))
-    assert report.causes == []
-    assert report.findings[0].kind == "unwritten"
+    given = {"x": x} | ({"weight": np.ones(6, "f")} if "weight" in op.inputs else {})
+    y = op.forward(**given)["y"]
+    forward = {"y": np.full_like(y, filler)}
+    for outputs in (forward, {"dy": x.ravel()[: y.size].reshape(y.shape), "dx": 0 * x + filler}):
+        report = verify(op, **given, **outputs)
+        assert report.causes == []
+        assert report.findings[0].kind == "unwritten"

@@ -71,6 +71,9 @@ def _ruled_out(mistake: Mistake, case: Case, findings: list[Finding]) -> bool:
         if first.facts.get("overflows") == case.precision.compute.name:
             return True  # wider sums would overflow too
         return first.kind != "rounding" and bool(first.facts.get("explained"))
+    all_zero = first.facts.get("region") == "" and first.facts.get("value") == 0
+    if all_zero and not family_of(case.op).copies(first.output):
+        return True  # too many slips of arithmetic give that, such as taking 1 from a weight of 1
     if mistake.id == "eps-value":  # a variance that has cancelled is off by about a constant too
         return bool(first.facts.get("cancels"))
     in_place = first.kind in ("statistics", "affine", "divisor") or "kernel" in first.facts

@@ -61,6 +61,8 @@ def _explain(family: Family[Any], m: Mismatch) -> list[Finding]:
     if fitted and fitted[0].facts.get("explained") is False:  # it gives only the error's size
         exact = narrow_types.read_narrow(m), addresses.moved_output(m), other_inputs.mixed_up(m)
         fitted = _first(*exact, other_inputs.other_entries(m)) or fitted
+    if fitted and blank and blank[1].all() and _claims_places(fitted[0]):
+        return [blank[0]]  # one value throughout cannot show where anything came from
     if fitted or blank:
         return fitted or ([blank[0]] if blank else [])
     others = regions.clamped(m), regions.added_to(m), narrow_types.read_narrow(m)
@@ -69,6 +71,12 @@ def _explain(family: Family[Any], m: Mismatch) -> list[Finding]:
     fits = _misplaced(family, m), regions.stale(m), family.observations(m)
     found = _first(*others, integers, *fits, *last)
     return found + list(regions.region(m))
+
+
+def _claims_places(finding: Finding) -> bool:
+    """Is it about which elements were read, and not about a value that won everywhere?"""
+    of_a_value = list(finding.facts) in (["start"], ["padding"])
+    return finding.kind in ("windows", "misplaced") and not of_a_value
 
 
 def _beside_a_blank(
