@@ -1,6 +1,6 @@
 """One thing to check: an op, its inputs, and the outputs that a port computed from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -58,6 +58,12 @@ class Case:
         if "residual" in inputs:
             inputs["x"] = inputs["x"] + inputs.pop("residual")
         return inputs
+
+    def changed(self, names: Collection[str], change: Callable[[Array], Array]) -> "Case":
+        def each(arrays: Arrays) -> Arrays:
+            return {name: change(a) if name in names else a for name, a in arrays.items()}
+
+        return replace(self, inputs=each(self.inputs), outputs=each(self.outputs))
 
     @property
     def forward_inputs(self) -> Arrays:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from normviz.errors import InputError
 from normviz.ops import Op
 from normviz.verification.case import Case, in_precision, sort_arrays
-from normviz.verification.diagnosis import handover
+from normviz.verification.diagnosis import batch_axis, byte_order
 from normviz.verification.diagnosis.blind_spots import find_blind_spots, other_eps_notes
 from normviz.verification.diagnosis.causes import Cause, Diagnosis, allowed_causes, allowed_ids
 from normviz.verification.diagnosis.large_tensors import explain_any_size
@@ -76,12 +76,14 @@ def _case(op: Op, arrays: dict[str, Any], fixed_stats: bool, precision: DTypeLik
 
 def _judge(case: Case) -> Verdict:
     try:
-        return judge_case(case)
+        verdict = judge_case(case)
     except InputError as error:
-        if not handover.may_be_a_picture(case):
+        if not batch_axis.may_be_missing(case):
             raise
-        advice = f"If x is one picture, {handover.picture_advice(case)}"
-        raise InputError(f"{error}. {advice}") from None
+        raise InputError(f"{error}. If x is one picture, {batch_axis.advice(case)}") from None
+    if verdict.ok:
+        byte_order.refuse_a_hollow_match(case)
+    return verdict
 
 
 def _rounding_orders(case: Case, verdict: Verdict) -> list[Finding]:
@@ -91,20 +93,25 @@ def _rounding_orders(case: Case, verdict: Verdict) -> list[Finding]:
     return [order for order in orders if order]
 
 
+def _explain(case: Case, verdict: Verdict, notes: list[str]) -> tuple[list[Finding], Diagnosis]:
+    """Arrays that were handed over in another form get a finding, and never a cause."""
+    handover = byte_order.findings(case, verdict) or batch_axis.right_as_a_picture(case, verdict)
+    if not handover:
+        findings, found = explain_any_size(case, verdict, notes)
+        if not (handover := batch_axis.plainer_as_a_picture(case, verdict, found)):
+            notes += batch_axis.notes(case)
+            return findings, found
+    return handover, Diagnosis([], verdict.failing, [])
+
+
 @np.errstate(all="ignore")
 def build_report(case: Case, verdict: Verdict, allowed: list[Cause]) -> Report:
     notes, ok = case_notes(case), verdict.ok or bool(allowed)
     if ok:
         findings, found = _rounding_orders(case, verdict), Diagnosis([], [], [])
-    elif findings := handover.findings_of(case, verdict):
-        found = Diagnosis([], verdict.failing, [])
+        notes += batch_axis.notes(case)
     else:
-        findings, found = explain_any_size(case, verdict, notes)
-        if handover.may_be_a_picture(case):
-            notes.append(
-                "The first axis of x was taken for its batch. "
-                f"If x is one picture, {handover.picture_advice(case)}."
-            )
+        findings, found = _explain(case, verdict, notes)
     named = {cause.id for cause in found.causes + allowed}
     blind_spots = [name for name in find_blind_spots(case, verdict) if name not in named]
     if verdict.ok and "eps-value" not in blind_spots:

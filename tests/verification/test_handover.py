@@ -3,8 +3,17 @@
 import numpy as np
 import pytest
 
-from normviz import AdaptiveAvgPool, AvgPool, GroupNorm, InstanceNorm, MaxPool, verify
+from normviz import (
+    AdaptiveAvgPool,
+    AvgPool,
+    GroupNorm,
+    InstanceNorm,
+    MaxPool,
+    assert_matches,
+    verify,
+)
 from normviz.errors import InputError
+from normviz.verification.diagnosis import byte_order
 from tests.verification.ports import BF16
 
 OPS = [
@@ -48,6 +57,20 @@ def test_a_port_that_is_wrong_either_way_gets_only_a_note(op):
     assert any("If x is one picture" in note for note in report.notes)
 
 
+def test_a_pictures_one_slip_is_told_and_its_axes_are_not_blamed():
+    x = picture()
+    report = verify(InstanceNorm(), x=x, **run_on_picture(InstanceNorm(eps=1e-3), x))
+    (finding,) = report.findings
+    assert "with 0.001" in finding.text and "x[None]" in finding.text and not report.causes
+
+
+def test_a_match_says_which_axis_was_the_batch_unless_the_weight_does():
+    x, weight = picture(), picture(1, 8)
+    for given, noted in (({"x": x}, True), ({"x": x, "weight": weight}, False)):
+        report = verify(InstanceNorm(), **given, y=InstanceNorm().forward(**given)["y"])
+        assert report.ok and ("taken for its batch" in str(report)) == noted
+
+
 def test_a_gradient_gets_the_finding_too():
     op, x, dy = InstanceNorm(), picture(), picture(1)
     dx = op.backward(x=x[None], dy=dy[None], backend="reference")["dx"][0].astype("f")
@@ -77,7 +100,7 @@ def right_port(dtype):
     return {"x": x, "y": InstanceNorm().forward(x=x, backend="reference")["y"].astype(dtype)}
 
 
-@pytest.mark.parametrize("swapped", [["y"], ["x", "y"]], ids=" and ".join)
+@pytest.mark.parametrize("swapped", [["x"], ["y"], ["x", "y"]], ids=" and ".join)
 @pytest.mark.parametrize("dtype", ["d", "f", "e", BF16], ids=lambda t: np.dtype(t).name)
 def test_arrays_in_the_other_byte_order(dtype, swapped):
     arrays = {n: a.byteswap() if n in swapped else a for n, a in right_port(dtype).items()}
@@ -93,7 +116,44 @@ def test_a_widened_output_in_the_other_byte_order_is_no_padding():
     assert report.findings[0].facts == {"handover": "other byte order"}
 
 
-def test_a_wrong_port_in_the_other_byte_order_is_not_called_right():
+@pytest.mark.parametrize("swapped", [["x"], ["y"], ["x", "y"]], ids=" and ".join)
+def test_a_wrong_port_in_the_other_byte_order_is_not_called_right(swapped):
     x, y = right_port("f").values()
-    report = verify(InstanceNorm(), x=x.byteswap(), y=(y * np.float32(1.01)).byteswap())
-    assert not any("handover" in finding.facts for finding in report.findings)
+    arrays = {"x": x, "y": y * np.float32(1.01)}
+    report = verify(InstanceNorm(), **arrays | {name: arrays[name].byteswap() for name in swapped})
+    (finding,) = report.findings
+    assert f"numbers in {' and '.join(swapped)} are of ordinary sizes only" in finding.text
+    assert "does not make y right" in finding.text and not report.causes
+
+
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize("top", [2, 256])
+def test_reversed_whole_numbers_let_no_wrong_output_pass(top, dtype):
+    x = np.random.default_rng(0).integers(top, size=(2, 4, 6, 8)).astype(dtype)
+    wrong = MaxPool(2).forward(x=x)["y"]
+    for check in (verify, assert_matches):
+        with pytest.raises(InputError, match="each element reversed, it holds"):
+            check(AvgPool(2), x=x.byteswap(), y=wrong.byteswap())
+
+
+@pytest.mark.parametrize("filler", [np.nan, 1])
+def test_an_output_where_zeros_are_due_is_not_called_reversed(filler):
+    x = np.ones((1, 2, 3, 8), "f")
+    assert "reversed" not in str(verify(InstanceNorm(), x=x, y=np.full_like(x, filler)))
+
+
+def test_a_test_of_subnormals_still_gets_its_verdict():
+    x = np.abs(picture(shape=(1, 4, 8, 6))) * np.float32(1e-39)
+    assert verify(MaxPool(2), x=x, **MaxPool(2).forward(x=x)).ok
+
+
+@pytest.mark.parametrize("dtype", ["d", "f", "e", BF16], ids=lambda t: np.dtype(t).name)
+def test_extreme_numbers_are_not_taken_for_reversed_ones(dtype):
+    rng, most = np.random.default_rng(0), 14 if dtype == "e" else 100
+    for _ in range(200):
+        n, scale = rng.choice([2, 9, 40, 3000]), 2 ** rng.uniform(-most, most)
+        spread = rng.uniform(-most, most, n)
+        noise = rng.normal(size=n)
+        near = 1 + noise * 2 ** rng.uniform(-24, -2)
+        for x in (scale * noise / 4, scale * near, 2**spread, 2 ** spread.round()):
+            assert not byte_order._looks_reversed(x.astype(dtype))
