@@ -8,6 +8,7 @@ from normviz import (
     AvgPool,
     GroupNorm,
     InstanceNorm,
+    LayerNorm,
     MaxPool,
     assert_matches,
     verify,
@@ -132,7 +133,7 @@ def test_reversed_whole_numbers_let_no_wrong_output_pass(top, dtype):
     x = np.random.default_rng(0).integers(top, size=(2, 4, 6, 8)).astype(dtype)
     wrong = MaxPool(2).forward(x=x)["y"]
     for check in (verify, assert_matches):
-        with pytest.raises(InputError, match="each element reversed, it holds"):
+        with pytest.raises(InputError, match="in x are of ordinary sizes only once"):
             check(AvgPool(2), x=x.byteswap(), y=wrong.byteswap())
 
 
@@ -140,6 +141,36 @@ def test_reversed_whole_numbers_let_no_wrong_output_pass(top, dtype):
 def test_an_output_where_zeros_are_due_is_not_called_reversed(filler):
     x = np.ones((1, 2, 3, 8), "f")
     assert "reversed" not in str(verify(InstanceNorm(), x=x, y=np.full_like(x, filler)))
+
+
+@pytest.mark.parametrize("dtype", ["d", "f", BF16], ids=lambda t: np.dtype(t).name)
+def test_any_reversed_input_lets_no_blank_output_pass(dtype):
+    x = picture(shape=(1, 4, 8, 6)).astype(dtype)
+    ones = np.ones(6, dtype).byteswap()
+    with pytest.raises(InputError, match="in weight are of ordinary"):
+        verify(
+            LayerNorm(),
+            x=np.resize([1, -1], x.shape).astype(dtype),
+            weight=ones,
+            y=np.zeros_like(x),
+        )
+    with pytest.raises(InputError, match="in dy are of ordinary"):
+        verify(AvgPool(1), x=x, dy=np.ones_like(x).byteswap(), dx=np.zeros_like(x))
+    report = verify(LayerNorm(), x=x, weight=ones, y=LayerNorm().forward(x=x)["y"])
+    assert not report.causes and "element of weight are reversed" in report.findings[0].text
+
+
+def test_reversed_doubles_that_overflow_let_no_blank_output_pass():
+    x = np.maximum(np.random.default_rng(0).normal(size=(8, 768)), 0)
+    with pytest.raises(InputError, match="in x are of ordinary"):
+        verify(LayerNorm(), x=x.byteswap(), y=np.zeros_like(x))
+
+
+def test_a_small_float16_gradient_is_taken_as_it_is():
+    x, dy = picture(shape=(1, 4, 16, 16)).astype("e"), np.full((1, 4, 8, 8), 1e-5, "e")
+    op, other = AvgPool(3, 2, 1), AvgPool(3, 2, 1, count_include_pad=False)
+    assert verify(op, x=x, dy=dy, **op.backward(x=x, dy=dy)).ok
+    assert verify(op, x=x, dy=dy, **other.backward(x=x, dy=dy)).causes[0].id == "pad-count"
 
 
 def test_a_test_of_subnormals_still_gets_its_verdict():

@@ -12,8 +12,7 @@ from normviz.errors import InputError
 from normviz.geometry.arrays import FLOAT64, Array
 from normviz.verification.case import Case
 from normviz.verification.findings.finding import Finding
-from normviz.verification.findings.words import listed, span
-from normviz.verification.rounding import finfo
+from normviz.verification.findings.words import listed
 from normviz.verification.verdict.checks import Check, Verdict
 from normviz.verification.verdict.judge import judge_case
 
@@ -49,26 +48,35 @@ def _scattered(sample: Array) -> bool:
 
 
 def _next_to_nothing(sample: Array) -> bool:
-    """Is the first byte of each 0? It holds the sign and the exponent's leading bits."""
-    return bool((sample.view(f"u{sample.itemsize}") >> 8 * (sample.itemsize - 1) == 0).all())
+    """Are the exponent's leading bits 0 in each? They share the first byte with the sign."""
+    first_bytes = sample.view(f"u{sample.itemsize}") >> 8 * (sample.itemsize - 1)
+    return not (first_bytes & 0x7F).any()
 
 
-def _looks_reversed(array: Array) -> bool:
+def _may_be_reversed(array: Array) -> bool:
     if array.dtype.kind in "iu":
         return False
     sample = _glance(array)
     return (_next_to_nothing(sample) or _scattered(sample)) and _ordinary(sample.byteswap())
 
 
+def _looks_reversed(array: Array) -> bool:
+    """In float16, next to nothing is under 2e-5, which real gradients often are."""
+    common = array.dtype == np.float16 and _next_to_nothing(_glance(array))
+    return _may_be_reversed(array) and not common
+
+
+def _only_once_reversed(names: list[str]) -> str:
+    return (
+        f"The numbers in {listed(names)} are of ordinary sizes only once the bytes of each are "
+        "reversed."
+    )
+
+
 def refuse_a_hollow_match(case: Case) -> None:
-    """Whole numbers, reversed, are so small that a port may flush them to 0. Any output passes."""
-    x, name = case.x, case.op.inputs[0]
-    flushed = x.dtype != np.float16 and _next_to_nothing(_glance(x))
-    if flushed and _looks_reversed(x) and np.abs(x).max() < 2 * finfo(x.dtype).smallest_normal:
-        raise InputError(
-            f"{name} holds only numbers so near 0 that a wrong output would pass. With the bytes "
-            f"of each element reversed, it holds {span(x.byteswap().astype(FLOAT64))}. {FIX}"
-        )
+    """Such inputs vanish or overflow, and then an output that was never written would pass."""
+    if names := [name for name, array in case.inputs.items() if _looks_reversed(array)]:
+        raise InputError(f"{_only_once_reversed(names)} As they are, a match shows nothing. {FIX}")
 
 
 def _output_is_right_once_reversed(check: Check) -> bool:
@@ -77,14 +85,16 @@ def _output_is_right_once_reversed(check: Check) -> bool:
     return reversed_is_right and bool((np.abs(check.expected) > check.tolerance).any())
 
 
-def _right_once_reversed(case: Case, verdict: Verdict, suspects: list[str]) -> list[str]:
-    """The arrays that have the other byte order: the failing outputs, the inputs, all, or none."""
+def _right_once_reversed(case: Case, verdict: Verdict) -> list[str]:
+    """The arrays that have the other byte order, if the port is right but for that."""
     failing = (verdict[name] for name in verdict.failing)
     if all(map(_output_is_right_once_reversed, failing)):
         return verdict.failing
-    if case.op.inputs[0] not in suspects:
+    arrays = case.inputs | case.outputs
+    suspects = [name for name, array in arrays.items() if _may_be_reversed(array)]
+    if case.inputs.keys().isdisjoint(suspects):
         return []
-    for names in dict.fromkeys(map(tuple, (case.inputs | case.outputs, case.inputs, suspects))):
+    for names in dict.fromkeys(map(tuple, (suspects, arrays, case.inputs))):
         if judge_case(case.changed(names, np.ndarray.byteswap)).ok:
             return list(names)
     return []
@@ -94,13 +104,11 @@ def findings(case: Case, verdict: Verdict) -> list[Finding]:
     """Fits to such numbers would be inventions, so this comes first even if the port is wrong."""
     name = verdict.failing[0]
     suspects = [n for n, a in (case.inputs | case.outputs).items() if _looks_reversed(a)]
-    if names := _right_once_reversed(case, verdict, suspects):
+    if names := _right_once_reversed(case, verdict):
         text = f"{name} is right once the bytes of each element of {listed(names)} are reversed."
     elif suspects:
-        text = (
-            f"The numbers in {listed(suspects)} are of ordinary sizes only once the bytes of each "
-            f"are reversed. That alone does not make {name} right, so check it again afterwards."
-        )
+        again = f"That alone does not make {name} right, so check it again afterwards."
+        text = f"{_only_once_reversed(suspects)} {again}"
     else:
         return []
     return [Finding("misplaced", f"{text} {FIX}", {"handover": "other byte order"}, name)]
