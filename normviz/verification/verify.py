@@ -17,7 +17,7 @@ from normviz.verification.families import family_of
 from normviz.verification.findings.finding import Finding
 from normviz.verification.probing.separating import separating_style
 from normviz.verification.report.error_location import locate
-from normviz.verification.report.notes import case_notes
+from normviz.verification.report.notes import case_notes, weak_match_notes
 from normviz.verification.report.own_kernels import with_backends
 from normviz.verification.report.provenance import fingerprint, versions
 from normviz.verification.report.report import Report
@@ -109,7 +109,7 @@ def build_report(case: Case, verdict: Verdict, allowed: list[Cause]) -> Report:
     notes, ok = case_notes(case), verdict.ok or bool(allowed)
     if ok:
         findings, found = _rounding_orders(case, verdict), Diagnosis([], [], [])
-        notes += batch_axis.notes(case)
+        notes += weak_match_notes(verdict) + batch_axis.notes(case)
     else:
         findings, found = _explain(case, verdict, notes)
     named = {cause.id for cause in found.causes + allowed}

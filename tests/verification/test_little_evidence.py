@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from normviz import AdaptiveAvgPool, AvgPool, InstanceNorm, LayerNorm, MaxPool, verify
+from normviz import (
+    AdaptiveAvgPool,
+    AvgPool,
+    BatchNorm,
+    GroupNorm,
+    InstanceNorm,
+    LayerNorm,
+    MaxPool,
+    verify,
+)
 
 
 def normalised(x, axes, eps=1e-5, ddof=0):
@@ -54,3 +63,49 @@ def test_an_output_that_holds_one_value_gets_no_cause(op, filler):
         report = verify(op, **given, **outputs)
         assert report.causes == []
         assert report.findings[0].kind == "unwritten"
+
+
+RAMP = np.arange(128, dtype="f").reshape(2, 4, 4, 4)
+MASK = np.random.default_rng(0).integers(2, size=(4, 16)).astype("f")
+TENTHS = np.full(RAMP.shape, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("op", "arrays"),
+    [
+        (InstanceNorm(), {"x": 9 * RAMP, "y": 0 * RAMP}),
+        (InstanceNorm(), {"x": 90 * RAMP, "y": np.nan * RAMP}),
+        (BatchNorm(training=True), {"x": RAMP, "dy": np.sin(RAMP), "dx": 0 * RAMP}),
+        (GroupNorm(2), {"x": RAMP**0, "y": RAMP**0}),
+        (GroupNorm(2), {"x": TENTHS, "dy": TENTHS, "dx": TENTHS}),
+        (LayerNorm(), {"x": MASK, "y": MASK}),
+        (AvgPool(2), {"x": RAMP, "y": RAMP.ravel()[:32].reshape(2, 4, 2, 2)}),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, dict) else repr(value),
+)
+def test_a_blank_or_leftover_output_gets_no_cause_on_plain_inputs(op, arrays):
+    report = verify(op, **arrays)
+    assert (report.ok, report.causes) == (False, [])
+
+
+def test_no_eps_is_fitted_where_only_an_infinite_one_would_do():
+    report = verify(GroupNorm(2), x=TENTHS, dy=TENTHS, dx=2 * TENTHS)
+    assert (report.ok, report.causes) == (False, [])
+
+
+def test_zeros_that_an_overflow_would_give_get_both_accounts():
+    report = verify(InstanceNorm(), x=90 * RAMP, y=0 * RAMP)
+    assert [finding.kind for finding in report.findings] == ["rounding", "unwritten"]
+
+
+def test_a_match_that_zeros_would_get_too_says_so():
+    x = two_rows([1, 2])
+    for dy, noted in ((np.ones_like(x), True), (x[::-1], False)):
+        report = verify(LayerNorm(), x=x, dy=dy, **LayerNorm().backward(x=x, dy=dy))
+        assert report.ok and ("all zeros would pass for dx" in str(report)) == noted
+
+
+def test_noise_on_numbers_near_the_largest_gets_a_report():
+    x = np.random.default_rng(0).uniform(-1, 1, (1, 2, 4, 4)) * 1e308
+    y = x * np.random.default_rng(1).uniform(0.999, 1.001, x.shape)
+    assert not verify(AvgPool(1), x=x, y=y).ok

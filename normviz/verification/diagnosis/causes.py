@@ -17,6 +17,8 @@ from normviz.verification.families.model import Model
 from normviz.verification.findings.finding import Finding
 from normviz.verification.verdict.checks import Check, Verdict
 
+FEWEST = 4  # elements. Fewer may be 0, or equal to an input's, by chance
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -59,7 +61,32 @@ def allowed_causes(case: Case, verdict: Verdict, allow: tuple[str, ...]) -> list
 def diagnose(case: Case, verdict: Verdict, findings: list[Finding]) -> Diagnosis:
     """Causes are named only if together they explain every wrong value."""
     mistakes = tuple(m for m in MISTAKES.values() if not _ruled_out(m, case, findings))
+    if any(_may_be_untouched(case, verdict[name]) for name in verdict.failing):
+        # Too many slips give such an output. But sums in a 16-bit port do overflow.
+        mistakes = tuple(m for m in mistakes if m.signatures and case.x.itemsize == 2)
+    if case.x.itemsize > 2 and any(_holds_one_value(verdict[name]) for name in verdict.failing):
+        mistakes = tuple(m for m in mistakes if m.id != "half-accumulation")  # nothing shows halves
     return _search(case, verdict, Scope(mistakes))
+
+
+def _holds_one_value(check: Check) -> bool:
+    got = check.got
+    return _is_telling(check) and bool((got == got.flat[0]).all() or np.isnan(got).all())
+
+
+def _is_telling(check: Check) -> bool:
+    return check.name in ("y", "dx") and check.got.size >= FEWEST
+
+
+def _may_be_untouched(case: Case, check: Check) -> bool:
+    """Does a tensor hold only zeros, or an input as it would if the kernel worked in place?"""
+    if not _is_telling(check):
+        return False
+    got = check.got.ravel()
+    inputs = (case.inputs[name] for name in ("x", "dy") if name in case.inputs)
+    if any(np.array_equal(got, array.ravel()[: got.size]) for array in inputs):
+        return True
+    return not got.any() and not family_of(case.op).copies(check.name)  # a maximum may start at 0
 
 
 def _ruled_out(mistake: Mistake, case: Case, findings: list[Finding]) -> bool:
@@ -71,9 +98,6 @@ def _ruled_out(mistake: Mistake, case: Case, findings: list[Finding]) -> bool:
         if first.facts.get("overflows") == case.precision.compute.name:
             return True  # wider sums would overflow too
         return first.kind != "rounding" and bool(first.facts.get("explained"))
-    all_zero = first.facts.get("region") == "" and first.facts.get("value") == 0
-    if all_zero and not family_of(case.op).copies(first.output):
-        return True  # too many slips of arithmetic give that, such as taking 1 from a weight of 1
     if mistake.id == "eps-value":  # a variance that has cancelled is off by about a constant too
         return bool(first.facts.get("cancels"))
     in_place = first.kind in ("statistics", "affine", "divisor") or "kernel" in first.facts

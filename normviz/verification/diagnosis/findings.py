@@ -61,8 +61,9 @@ def _explain(family: Family[Any], m: Mismatch) -> list[Finding]:
     if fitted and fitted[0].facts.get("explained") is False:  # it gives only the error's size
         exact = narrow_types.read_narrow(m), addresses.moved_output(m), other_inputs.mixed_up(m)
         fitted = _first(*exact, other_inputs.other_entries(m)) or fitted
-    if fitted and blank and blank[1].all() and _claims_places(fitted[0]):
-        return [blank[0]]  # one value throughout cannot show where anything came from
+    if fitted and blank and blank[1].all():
+        # One value throughout cannot show where anything came from, nor that it was computed.
+        return [blank[0]] if _claims_places(fitted[0]) else [*fitted, blank[0]]
     if fitted or blank:
         return fitted or ([blank[0]] if blank else [])
     others = regions.clamped(m), regions.added_to(m), narrow_types.read_narrow(m)

@@ -39,7 +39,7 @@ def stored_narrow(m: Mismatch) -> Iterator[Finding]:
     """An output that is right for a narrower type, and holds only that type's values."""
     distinct = np.unique(m.got.flat[:256]).size >= FEWEST
     for dtype in _narrower(m):
-        exactly = m.explained_by(rounded(m.expected, dtype))
+        exactly = m.got.any() and m.explained_by(rounded(m.expected, dtype))
         if holds_only(m.got, dtype) and (exactly or (distinct and _accurate_to(m, dtype))):
             text = f"{m.name} holds only {dtype} values, and is as accurate as that type allows"
             if holds_only(m.case.x, dtype):
@@ -82,8 +82,10 @@ def noisy(m: Mismatch) -> Iterator[Finding]:
     above = np.mean((m.got > m.expected)[m.bad])
     coarsest = max(FLOATS.values(), key=roundoff)
     if 0.2 < above < 0.8 and _accurate_to(m, coarsest) and m.check.storage.kind not in "iu":
-        size = finite.mean(np.abs(m.expected))
-        bits = int(-np.log2(m.check.error.mean() / size))
+        share = m.check.error.mean() / finite.mean(np.abs(m.expected))
+        if not 0 < share < np.inf:  # a mean has overflowed
+            return
+        bits = int(-np.log2(share))
         due = finfo(m.check.storage).nmant + 1
         text = (
             f"{m.name} scatters around the right values, and has about {bits} good bits where "

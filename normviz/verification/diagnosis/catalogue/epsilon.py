@@ -51,6 +51,8 @@ def fit_eps(evidence: Evidence, base: Port) -> Iterator[Variant]:
     if not np.isfinite(misfit(start)):
         return
     eps = min(start, refine(evidence, base, start or 1e-12), key=misfit)
+    if not np.isfinite(eps):  # which gives only zeros
+        return
     best = misfit(eps)
     decade = 10.0 ** round(np.log10(eps)) if eps else 0.0
     familiar = sorted({decade, 0.0, *defaults(case, "eps").values()} - {own}, key=misfit)[0]

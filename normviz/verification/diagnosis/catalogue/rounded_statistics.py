@@ -75,7 +75,8 @@ def recognise(
             text += f": {why} in {np.count_nonzero(broken):,} of {broken.size:,} sets"
         else:
             seen = float(implied.flat[at])
-            text += f": one set acts as if its variance were {seen:.6g}, not {true:.6g}"
+            if abs(seen - true) > 1e-5 * true:  # or else it is the mean or eps that was lost
+                text += f": one set acts as if its variance were {seen:.6g}, not {true:.6g}"
             fitted = fitted | {"implied_variance": seen}
         fitted = fitted | {"variance": true}
     else:
