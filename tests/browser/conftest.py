@@ -8,7 +8,6 @@
 A test fails if the page shows a fault, throws, or asks for anything beyond its own server.
 """
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import pytest
 from normviz.store import Store
 from normviz.store.learners import OWNER
 from normviz.ui.kit.policy import VisitorPolicy
-from tests.browser.driver import App, Server
+from tests.browser.driver import App, Server, find_chromium
 from tests.support import need, need_module
 
 SERVE = "from normviz.server.start import serve; serve(0, False)"
@@ -27,11 +26,8 @@ SERVE = "from normviz.server.start import serve; serve(0, False)"
 def browser():
     api = need_module("playwright.sync_api")
     with api.sync_playwright() as playwright:
-        path = shutil.which("chromium") or shutil.which("chromium-browser")
         try:
-            chromium = playwright.chromium.launch(
-                executable_path=path or shutil.which("google-chrome")
-            )
+            chromium = playwright.chromium.launch(executable_path=find_chromium())
         except api.Error:
             need(False, "Chromium: install it, or run `playwright install chromium`")
         yield chromium

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -39,6 +40,12 @@ SETTLED = """(runs) => window.runs > runs
   && [...document.querySelectorAll(".stPlotlyChart")]
     .every((c) => !c.offsetWidth || c.querySelector(".main-svg"))
 """
+
+
+def find_chromium():
+    """None leaves it to Playwright's own. The headless shell takes about a fifth less CPU time."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 class Server:

@@ -13,7 +13,7 @@ import uuid
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driver import App
+from tests.browser.driver import App, find_chromium
 from tests.support import need
 from tests.workshop.test_server import secret_of
 
@@ -47,7 +47,7 @@ def hosts():
 @pytest.fixture
 def far_browser(browser, hosts, tmp_path):
     """Chromium on the phone. Playwright drives it through pipes, which need no network."""
-    chromium = shutil.which("chromium") or browser.browser_type.executable_path
+    chromium = find_chromium() or browser.browser_type.executable_path
     launcher = tmp_path / "chromium"
     launcher.write_text(f'#!/bin/sh\nexec ip netns exec {hosts[1]} {shlex.quote(chromium)} "$@"\n')
     launcher.chmod(0o700)
