@@ -1,9 +1,9 @@
 # A workshop that stays up. See "Hosting it for good" in docs/workshop.md.
 FROM python:3.12-slim
 
-# PoCL links each kernel with the system's linker. Oclgrind finds races in the Lab.
+# Oclgrind finds races in the Lab.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends gcc libc6-dev oclgrind \
+    && apt-get install -y --no-install-recommends oclgrind \
     && rm -rf /var/lib/apt/lists/*
 COPY . /src
 RUN pip install --no-cache-dir /src && useradd --create-home normviz

@@ -131,14 +131,10 @@ def _try_devices(skip: list[str], environment: dict[str, str]) -> tuple[dict[str
 
 def _advice(broken: tuple[Device, ...], failure: str) -> str:
     conda = "`conda install -c conda-forge pocl`"
-    if any(UNKNOWN_CPU in device.problem for device in broken):
+    if any(device.platform == driver_caches.POCL for device in broken):
         remedy = (
-            f"install a PoCL that knows this CPU ({conda}), and set OCL_ICD_VENDORS to the folder "
-            "etc/OpenCL/vendors of that environment"
-        )
-    elif any(device.platform == driver_caches.POCL for device in broken):
-        remedy = (
-            f"install a linker for PoCL (`apt install gcc libc6-dev`) or a newer PoCL ({conda})"
+            "install a newer PoCL: `pip install -U pocl-binary-distribution` on x86-64 Linux, or "
+            f"{conda} with OCL_ICD_VENDORS set to that environment's etc/OpenCL/vendors"
         )
     elif failure in ("crashed", "hung"):
         remedy = "update or remove the driver at fault"

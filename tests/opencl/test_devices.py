@@ -49,11 +49,11 @@ def test_another_device_is_never_used_in_place_of_the_one_asked_for(wanted, caus
         devices.choose(wanted)
 
 
-def test_a_cpu_too_new_for_pocl_is_not_blamed_on_the_linker():
-    too_new = CPU._replace(problem="failed a trial kernel (error: unknown target CPU 'generic')")
-    advice = devices._advice((too_new,), "")
-    assert "OCL_ICD_VENDORS" in advice
-    assert "linker" not in advice
+@pytest.mark.parametrize("problem", ["unknown target CPU 'generic'", "cannot find crtbeginS.o"])
+def test_an_old_pocl_that_cannot_build_is_told_how_to_upgrade(problem):
+    advice = devices._advice((CPU._replace(problem=f"failed a trial kernel ({problem})"),), "")
+    assert problem in advice
+    assert "pip install -U pocl-binary-distribution" in advice
 
 
 def run_with(**environment):
