@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from normviz import (
     AdaptiveAvgPool,
@@ -11,6 +12,7 @@ from normviz import (
     InstanceNorm,
     LayerNorm,
     MaxPool,
+    RMSNorm,
     verify,
 )
 
@@ -109,3 +111,47 @@ def test_noise_on_numbers_near_the_largest_gets_a_report():
     x = np.random.default_rng(0).uniform(-1, 1, (1, 2, 4, 4)) * 1e308
     y = x * np.random.default_rng(1).uniform(0.999, 1.001, x.shape)
     assert not verify(AvgPool(1), x=x, y=y).ok
+
+
+@pytest.mark.parametrize("filler", [0, np.nan, "x"])
+@pytest.mark.parametrize("written", [1 / 4, 1 / 2, 3 / 4])
+@pytest.mark.parametrize(
+    "op", [LayerNorm(), InstanceNorm(), BatchNorm(training=True), AvgPool(3, 1, 1)], ids=repr
+)
+def test_an_output_that_stops_early_is_called_unwritten_and_gets_no_cause(op, written, filler):
+    x, dy = np.random.default_rng(0).normal(size=(2, 2, 4, 8, 8)).astype("f")
+    late = np.arange(x.size).reshape(x.shape) >= written * x.size
+    y, dx = op.forward(x=x)["y"], op.backward(x=x, dy=dy)["dx"]
+    y, dx = (np.where(late, x if filler == "x" else np.float32(filler), a) for a in (y, dx))
+    for report in (verify(op, x=x, y=y), verify(op, x=x, dy=dy, dx=dx)):
+        assert report.causes == []
+        assert report.findings[0].kind == "unwritten"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_result_that_is_added_in_twice_is_no_divisor_four_times_too_large(dtype):
+    x, dy = np.random.default_rng(0).normal(0, 9, (2, 8, 64)).astype(dtype)
+    y, dx = LayerNorm().forward(x=x)["y"], LayerNorm().backward(x=x, dy=dy)["dx"]
+    for outputs in ({"y": 2 * y}, {"dy": dy, "dx": 2 * dx}):
+        report = verify(LayerNorm(), x=x, **outputs)
+        assert (report.ok, report.causes) == (False, [])
+
+
+def test_one_value_that_falls_short_shows_no_clamp():
+    x = np.arange(24, dtype="f").reshape(8, 3)  # every row comes to -1.22, 0 and 1.22
+    report = verify(LayerNorm(), x=x, y=normalised(x, 1) * np.float32(0.97))
+    assert report.causes == []
+    assert "bounds" not in report.findings[0].text
+
+
+@pytest.mark.parametrize("fault", [lambda y: y * 1.1, lambda y: y + 0.02], ids=["scale", "shift"])
+def test_not_every_fault_far_from_zero_is_one_pass_in_16_bits(fault):
+    x = np.random.default_rng(1).normal(10, 1, (24, 3)).astype(bfloat16)
+    report = verify(LayerNorm(), x=x, y=fault(normalised(x, 1)).astype(bfloat16))
+    assert (report.ok, report.causes) == (False, [])
+
+
+def test_no_eps_is_fitted_on_top_of_unknown_padding():
+    x = np.array([0.291, 0, 0.793, 0.486, 0, 0], bfloat16).reshape(1, 2, 1, 3)
+    y = x / np.abs(x.astype("f")).mean(3, keepdims=True)
+    assert not verify(RMSNorm(eps=1e-5), x=x, y=y.astype(bfloat16)).ok

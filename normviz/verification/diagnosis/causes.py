@@ -97,9 +97,12 @@ def _ruled_out(mistake: Mistake, case: Case, findings: list[Finding]) -> bool:
     if mistake.signatures:
         if first.facts.get("overflows") == case.precision.compute.name:
             return True  # wider sums would overflow too
-        return first.kind != "rounding" and bool(first.facts.get("explained"))
+        plainer = first.kind == "unwritten" or first.facts.get("explained")
+        return first.kind != "rounding" and bool(plainer)
     if mistake.id == "eps-value":  # a variance that has cancelled is off by about a constant too
         return bool(first.facts.get("cancels"))
+    if mistake.id == "output-clamped":  # a blank part may hold all the values beyond a bound
+        return first.kind == "unwritten"
     in_place = first.kind in ("statistics", "affine", "divisor") or "kernel" in first.facts
     return mistake.id == "row-padding" and in_place and case.x.flags.c_contiguous
 

@@ -33,6 +33,7 @@ class Match(NamedTuple):
     misfit: float  # the root mean square of the error, in tolerances
     left: float  # the share of the error that remains in the elements that failed
     bits: float  # of evidence
+    best_bits: float  # from the one value that gives the most
 
     @property
     def ok(self) -> bool:
@@ -86,6 +87,25 @@ class Evidence:
     @cached_property
     def holds_one_value(self) -> bool:
         return bool((self.got == self.got[:1]).all())
+
+    @cached_property
+    def shows_only_a_blank(self) -> bool:
+        """Does every wrong element hold what a buffer was filled with, or x if it is in place?"""
+        wrong, x = self.got[self.failing], self.case.x
+        if x.size == self.got.size and np.array_equal(wrong, x.flat[self.failing]):
+            return True
+        return bool((wrong == wrong[:1]).all() or np.isnan(wrong).all())
+
+    @cached_property
+    def factor(self) -> float | None:
+        """If a norm's y or dx is one factor off throughout, that is all that it shows."""
+        if self.name not in ("y", "dx") or not self.check.shape_ok:
+            return None
+        ports = Port(), Port(eps=1e60)  # such an eps leaves only the bias
+        right, bias = (self.model.run(port, self.name, self.at).values for port in ports)
+        part, got = right - bias, self.got[self.at] - bias
+        factor = float(np.dot(part, got) / np.dot(part, part))
+        return factor if self.off_from(bias + factor * part).max() <= 1 else None
 
     def fits_shape(self, port: Port) -> bool:
         try:
@@ -144,15 +164,16 @@ class Evidence:
             return None  # it would explain nothing, only excuse
         return self.match(values, tolerance, unknown, port)
 
-    def bits(self, after: Array, open_ended: Array | bool) -> float:
-        """How much a replay has predicted: over the distinct wrong values, log2 of how much
-        nearer it comes to each than the reference did."""
+    def bits(self, after: Array, open_ended: Array | bool) -> Array:
+        """How much a replay has predicted: for each distinct wrong value, log2 of how much
+        nearer it comes than the reference did."""
         mended = self.failing[~np.broadcast_to(open_ended, after.shape)[self.failing]]
         mended = mended[:: max(mended.size // 4096, 1)]
         mended = mended[np.unique(self.got[mended], return_index=True)[1]]
         gain = np.log2(self.before[mended] / np.maximum(after[mended], 0.5)).clip(0)
         most = COPY_BITS if self.family.copies(self.name) else MOST_BITS
-        return float(np.minimum(gain, np.where(np.isfinite(self.got[mended]), most, 6)).sum())
+        each: Array = np.minimum(gain, np.where(np.isfinite(self.got[mended]), most, 6))
+        return each
 
     def match(
         self,
@@ -174,8 +195,10 @@ class Evidence:
         # But to foresee where the unwritten or NaN elements lie is evidence.
         left_open = int(np.broadcast_to(unknown, after.shape)[self.failing].sum())
         foreseen = UNKNOWN_BITS * min(left_open, 3)
-        bits = self.bits(after, unknown) + (0 if port and port.garbage else foreseen)
-        return Match(error, error > check.tolerance.ravel(), misfit, left, bits)
+        each = self.bits(after, unknown)
+        bits = each.sum() + (0 if port and port.garbage else foreseen)
+        bad = error > check.tolerance.ravel()
+        return Match(error, bad, misfit, left, float(bits), float(each.max(initial=0)))
 
 
 def typical(off: Array) -> float:

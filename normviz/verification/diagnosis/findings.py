@@ -61,9 +61,8 @@ def _explain(family: Family[Any], m: Mismatch) -> list[Finding]:
     if fitted and fitted[0].facts.get("explained") is False:  # it gives only the error's size
         exact = narrow_types.read_narrow(m), addresses.moved_output(m), other_inputs.mixed_up(m)
         fitted = _first(*exact, other_inputs.other_entries(m)) or fitted
-    if fitted and blank and blank[1].all():
-        # One value throughout cannot show where anything came from, nor that it was computed.
-        return [blank[0]] if _claims_places(fitted[0]) else [*fitted, blank[0]]
+    if fitted and blank:
+        return [*fitted, blank[0]] if _stands_beside(m, fitted[0], *blank) else [blank[0]]
     if fitted or blank:
         return fitted or ([blank[0]] if blank else [])
     others = regions.clamped(m), regions.added_to(m), narrow_types.read_narrow(m)
@@ -72,6 +71,14 @@ def _explain(family: Family[Any], m: Mismatch) -> list[Finding]:
     fits = _misplaced(family, m), regions.stale(m), family.observations(m)
     found = _first(*others, integers, *fits, *last)
     return found + list(regions.region(m))
+
+
+def _stands_beside(m: Mismatch, fit: Finding, blank: Finding, where: Array) -> bool:
+    """A blank cannot show where anything came from, nor that it was computed."""
+    if "holds" in blank.facts and m.name in TENSORS:
+        return False
+    # But some zeros are what a window gives that lies in the wrong place.
+    return not _claims_places(fit) or (blank.facts.get("value") == 0 and not where.all())
 
 
 def _claims_places(finding: Finding) -> bool:

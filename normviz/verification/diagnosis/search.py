@@ -110,10 +110,14 @@ def every_part_counts(evidence: Evidence, guess: Guess) -> bool:
     return True
 
 
-def convincing(guess: Guess, match: Match) -> bool:
+def convincing(evidence: Evidence, guess: Guess, match: Match) -> bool:
     """Has the replay predicted far more than its variants and parameters could by chance?"""
     needed = sum(mistake.bits + variant.bits for mistake, variant in guess.parts)
     needed += COMBINED_BITS * (len(guess.parts) - 1)
+    searched = len(guess.parts) > 1 or not guess.parts[0][1].usual
+    if searched and (factor := evidence.factor):  # among so many, some give any one factor
+        is_whole = round(factor, 2) in (2, 3, 4)  # as when a result is added in twice
+        return match.best_bits >= needed and not is_whole
     # Unknown padding frees elements, and in a norm each set's statistics too.
     return match.bits >= needed * (GARBAGE if guess.port.garbage else 1)
 
@@ -141,7 +145,7 @@ def confirm(
         if match and not match.ok:
             failures += 1 + exhausted(evidence)
             evidence.learn(match)
-        elif match and (not wary or (match.left < 0.5 and convincing(guess, match))):
+        elif match and (not wary or (match.left < 0.5 and convincing(evidence, guess, match))):
             found[guess.ids] = Explanation(guess, match, doubted(guess, match.misfit))
         elif match and not guess.port.garbage:
             weak.setdefault(guess.ids, Explanation(guess, match, doubted(guess, match.misfit)))

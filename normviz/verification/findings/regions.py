@@ -137,7 +137,15 @@ def bounded(m: Mismatch) -> tuple[float, float] | None:
     if not low < high or not m.explained_by(m.expected.clip(low, high)):
         return None
     wrong = m.expected[m.bad]
-    return (low if (wrong < low).any() else -np.inf), (high if (wrong > high).any() else np.inf)
+    below, above = wrong[wrong < low], wrong[wrong > high]
+    if not (_shows_a_bound(m, below, low) or _shows_a_bound(m, above, high)):
+        return None
+    return (low if below.size else -np.inf), (high if above.size else np.inf)
+
+
+def _shows_a_bound(m: Mismatch, held: Array, bound: float) -> bool:
+    """One value that falls short could as well have been scaled, unless it stops at a whole one."""
+    return bool(held.size and (bound.is_integer() or np.ptp(held) > m.check.tolerance[m.bad].max()))
 
 
 def clamped(m: Mismatch) -> Iterator[Finding]:

@@ -91,9 +91,8 @@ def pitches(case: Case, pitch: int | None = None) -> Iterator[Variant]:
 
 def fit_pitch(evidence: Evidence, base: Port) -> Iterator[Variant]:
     case, shape = evidence.case, evidence.case.x.shape
-    if evidence.holds_one_value and case.x.flags.c_contiguous:
-        return  # a pitch long enough leaves anything unwritten
-    if evidence.name not in TENSORS or not evidence.check.shape_ok:
+    # Some pitch leaves any end of a tensor unwritten, so a fitted one must misplace a value too.
+    if evidence.name not in TENSORS or not evidence.check.shape_ok or evidence.shows_only_a_blank:
         yield from (v for v in pitches(case) if v.usual)
         return
 

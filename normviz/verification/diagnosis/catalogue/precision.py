@@ -71,7 +71,7 @@ def one_pass_signatures(evidence: Evidence) -> Iterator[Signature]:
     text = "finds the variance as E[x²] − mean², which cancels"
     yield from recognise(evidence, Room(d.mean, d.var + error), text, {})
     if p.s and np.any(np.abs(t.mean) * t.r > 5):
-        room = Room(d.mean, d.var + error + 5 * p.s * power)
+        room = Room(d.mean, d.var + error + 5 * p.s * power, cancels_in=p.storage)
         yield from recognise(evidence, room, f"{text} in {p.storage}", {})
 
 

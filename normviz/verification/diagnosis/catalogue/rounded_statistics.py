@@ -3,7 +3,7 @@
 Each set must be a right result for some mean and variance, within the `Room` of a mistake.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -36,6 +36,7 @@ class Room(NamedTuple):
     mean: Array
     var: Array
     overflows: Any = False
+    cancels_in: DType | None = None  # a 16-bit type, if E[x²] − mean² is taken in one
 
 
 def terms_and_slack(evidence: Evidence) -> tuple[Terms, Slack]:
@@ -64,6 +65,8 @@ def recognise(
         if not match.ok or match.left > 0.5 or not scattered(evidence, t, ratio, broken, half):
             return
         if not (follows_half_sums if half else cancels)(evidence, t, ratio, broken, half):
+            return
+        if room.cancels_in and not cancels_in_half(evidence, t, ratio, broken, room.cancels_in):
             return
         implied = total / ratio**2 - t.eps
         off = np.abs(implied - t.var) / total
@@ -116,7 +119,8 @@ def cancels(evidence: Evidence, t: Terms, ratio: Array, broken: Array, half: Any
     if not sets.size:
         return True
     off = np.abs(ratio.ravel()[sets] ** -2 - 1)
-    least = 0.05 * evidence.case.precision.u * offset[sets] ** 2
+    p = evidence.case.precision
+    least = 0.05 * p.u * offset[sets] ** 2 + 3 * p.s  # less would not show in a 16-bit output
     return bool(offset[sets].min() > FAR_FROM_ZERO and (off > least).any())
 
 
@@ -142,14 +146,49 @@ def follows_half_sums(evidence: Evidence, t: Terms, ratio: Array, broken: Array,
     So some order of summation must give each set's own error, or the sums must be 16-bit numbers.
     """
     sets, p = _failing_sets(evidence, t, ratio, broken), evidence.case.precision
-    if not sets.size:  # only overflow is to be explained, and float32 must not overflow too
-        return bool(np.square(t.x).sum(t.axes).max() < float(finfo(FLOAT32).max))
+    if not sets.size:  # only lost sets are to be explained, and float32 must not overflow too
+        largest = np.square(t.x).sum(t.axes).max()
+        if largest > 0.9 * float(finfo(half).max):
+            return bool(largest < float(finfo(FLOAT32).max))
+        return _loses_the_same_sets(t, broken, half)
     rows, seen = t.rows(t.x)[sets], ratio.ravel()[sets]
     total = t.var.ravel()[sets] + t.eps
     if not p.s and sets.size > 2 and _are_halves((total / seen**2 - t.eps) * t.n, half):
         return True
-    room = np.abs(seen - 1) * (0.05 if sets.size > 2 else 0.01) + 1.5 * p.s + 1e-6
-    replayed = (np.sqrt(total / (var + t.eps)) for var in half_variances(rows, t.centre, half))
+    return _some_variance_fits(half_variances(rows, t.centre, half), total, seen, t.eps, p.s)
+
+
+def cancels_in_half(evidence: Evidence, t: Terms, ratio: Array, broken: Array, half: DType) -> bool:
+    """In 16 bits, one pass can lose a whole variance. So here too a replay must give the error."""
+    sets = _failing_sets(evidence, t, ratio, broken)
+    if not sets.size:
+        return _loses_the_same_sets(t, broken, half)
+    variances, total = one_pass_variances(t.rows(t.x)[sets], half), t.var.ravel()[sets] + t.eps
+    return _some_variance_fits(variances, total, ratio.ravel()[sets], t.eps, roundoff(half))
+
+
+def _loses_the_same_sets(t: Terms, broken: Array, half: DType) -> bool:
+    """Sets of NaN among right ones may also be sets that were never written."""
+    lost, most = broken.ravel(), max(min(16, 2**17 // t.n), 1)
+    sets = np.append(np.flatnonzero(lost)[:most], np.flatnonzero(~lost)[:most])
+    variances = one_pass_variances(t.rows(t.x)[sets], half)
+    return any(np.array_equal(~(var + t.eps > 0), lost[sets]) for var in variances)
+
+
+def one_pass_variances(rows: Array, half: DType) -> Iterator[Array]:
+    """E[x²] − mean² with each of its four steps rounded to `half` or not, then with its sums."""
+    steps: list[Callable[[Array], Array]] = [np.asarray, lambda values: rounded(values, half)]
+    for square, power, mean, mean_squared in product(steps, repeat=4):
+        yield power(square(rows**2).mean(1)) - mean_squared(mean(rows.mean(1)) ** 2)
+    yield from half_variances(rows, True, half)
+
+
+def _some_variance_fits(
+    variances: Iterable[Array], total: Array, seen: Array, eps: Array | float, s: float
+) -> bool:
+    """`seen` is each set's 1/σ over the right one, 1/√total. `s` is the output's roundoff."""
+    room = np.abs(seen - 1) * (0.05 if seen.size > 2 else 0.01) + 1.5 * s + 1e-6
+    replayed = (np.sqrt(total / (var + eps)) for var in variances)
     near = max(np.mean(np.abs(one - seen) <= room) for one in replayed)
     return bool(near >= 0.75 and np.median(np.abs(seen - 1) / room) > 2)
 

@@ -190,7 +190,8 @@ class NormModel(Model):
         zero, eps = np.zeros(kept(shape, axes)), self.under_root(port, np.zeros(()))[1]
         plain = Terms(x, axes, zero, zero + 1, 0.0, weight, bias, self.op.centre, False)
         shift, r = fit_sets(y / self.op.scale - bias, plain, usable)
-        r = np.where(usable.sum(axes, keepdims=True) > 2, r, np.nan)
+        # Two fitted numbers need several more elements to bear them out.
+        r = np.where(usable.sum(axes, keepdims=True) > 4, r, np.nan)
         return -shift / r, 1 / r**2 - eps
 
     def broadcast_table(self, port: Port, table: Array, at: Array | None) -> Array:

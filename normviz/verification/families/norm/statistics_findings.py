@@ -262,8 +262,9 @@ class Statistics:
                     "Add in blocks, in a tree or in float64"
                 )
         offset = np.abs(mean) * r
+        moved_less = away.max() < min(0.1, off.max())  # one pass harms the variance, not the mean
         cancelled = max(p.u * np.sqrt(t.n), p.s) * 4 * offset**2
-        if (offset > FAR_FROM_ZERO).all() and (off < cancelled).all() and away.max() < 0.1:
+        if (offset > FAR_FROM_ZERO).all() and (off < cancelled).all() and moved_less:
             return (
                 f"The mean is {words.number(offset.max(), 2)} σ from 0, where a variance found "
                 f"as {ONE_PASS} loses this much"
@@ -313,7 +314,8 @@ def broken_sets(m: Mismatch, t: Terms, broken: Array, name: str) -> Finding | No
             "the port divides by 0 there, or takes the root of a variance just below it"
         )
         return m.finding("statistics", text, lost=where, variance=var[broken].max())
-    if offset[broken].min() ** 2 * max(p.s, p.u * np.sqrt(t.n)) > 0.01:
+    cancels = offset[broken].min() ** 2 * max(p.s, p.u * np.sqrt(t.n)) > 0.01
+    if cancels and not np.isfinite(m.got).all():  # the root of a negative variance is NaN, not 0
         text = (
             f"{m.name} is lost in {where}, where the mean is {words.span(offset[broken])} σ from "
             "0: a variance found as E[x²] − mean² can come out negative there"
