@@ -155,3 +155,45 @@ def test_no_eps_is_fitted_on_top_of_unknown_padding():
     x = np.array([0.291, 0, 0.793, 0.486, 0, 0], bfloat16).reshape(1, 2, 1, 3)
     y = x / np.abs(x.astype("f")).mean(3, keepdims=True)
     assert not verify(RMSNorm(eps=1e-5), x=x, y=y.astype(bfloat16)).ok
+
+
+@pytest.mark.parametrize("filler", [0, np.nan])
+@pytest.mark.parametrize("mean", [10, 1000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
+def test_rows_that_were_never_written_are_not_put_down_to_rounding(dtype, mean, filler):
+    x = np.random.default_rng(0).normal(mean, 1, (32, 768)).astype(dtype)
+    y = normalised(x, 1).astype(dtype)
+    y[24:] = filler
+    assert verify(LayerNorm(), x=x, y=y).causes == []
+    for blank in (y, np.full_like(y, filler)):
+        assert not verify(LayerNorm(), ["half-accumulation", "one-pass-variance"], x=x, y=blank).ok
+
+
+def test_allowing_16_bit_sums_excuses_no_average_of_nan():
+    x = np.full((2, 8, 28, 28), 1000, "f")
+    y = np.full((2, 8, 1, 1), np.nan, "f")
+    assert not verify(AvgPool("global"), ["half-accumulation"], x=x, y=y).ok
+
+
+def test_unknown_padding_is_no_excuse_for_other_faults():
+    x = np.random.default_rng(0).normal(size=(2, 8, 14, 14)).astype("f")
+    padded = np.pad(normalised(x, (2, 3)), [(0, 0)] * 3 + [(0, 2)])
+    read_as_dense = padded.ravel()[: x.size].reshape(x.shape)
+    assert verify(InstanceNorm(), x=x, y=read_as_dense).causes == []
+    stops_early = normalised(x, 3) * np.linspace(1, 1.1, 14, dtype="f")[:, None]
+    stops_early[1, 4:] = 0
+    assert verify(LayerNorm(), x=x, y=stops_early).causes == []
+
+
+def test_a_doubled_16_bit_maximum_is_not_traced_to_other_planes():
+    x = np.random.default_rng(0).normal(size=(2, 8, 28, 28)).astype(np.float16)
+    report = verify(MaxPool(2), x=x, y=2 * MaxPool(2).forward(x=x)["y"])
+    assert report.findings[0].facts["factor"] == 2
+
+
+@pytest.mark.parametrize("first", [-0.02, -2])
+def test_a_relu_is_named_however_small_the_first_value_that_it_cuts(first):
+    x = np.random.default_rng(0).normal(size=(1, 2, 16, 16)).astype(bfloat16)
+    x[0, 0, :2, :2] = [[1 + first, -1 + first], [first, first]]
+    y = np.maximum(AvgPool(2).forward(x=x)["y"], 0).astype(bfloat16)
+    assert [cause.id for cause in verify(AvgPool(2), x=x, y=y).causes] == ["output-clamped"]

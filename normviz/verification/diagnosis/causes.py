@@ -54,7 +54,10 @@ def allowed_causes(case: Case, verdict: Verdict, allow: tuple[str, ...]) -> list
     """The allowed mistakes that give every failing output, or none if anything is left over."""
     if verdict.ok or not allow:
         return []
-    found = _search(case, verdict, Scope(tuple(MISTAKES[name] for name in allow), wary=False))
+    mistakes = tuple(MISTAKES[name] for name in allow)
+    if any(_has_lost_values(verdict[name]) for name in verdict.failing):
+        mistakes = tuple(m for m in mistakes if not m.signatures)
+    found = _search(case, verdict, Scope(mistakes, wary=False))
     return [] if found.unexplained else [c for c in found.causes if not c.instead_of]
 
 
@@ -67,6 +70,12 @@ def diagnose(case: Case, verdict: Verdict, findings: list[Finding]) -> Diagnosis
     if case.x.itemsize > 2 and any(_holds_one_value(verdict[name]) for name in verdict.failing):
         mistakes = tuple(m for m in mistakes if m.id != "half-accumulation")  # nothing shows halves
     return _search(case, verdict, Scope(mistakes))
+
+
+def _has_lost_values(check: Check) -> bool:
+    """Rounding can give NaN or zeros, but so does a kernel that never wrote them."""
+    wrong = check.got[check.bad] if check.shape_ok else check.got
+    return not np.isfinite(wrong).all() or (wrong.size >= FEWEST and not wrong.any())
 
 
 def _holds_one_value(check: Check) -> bool:

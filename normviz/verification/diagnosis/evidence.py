@@ -101,7 +101,7 @@ class Evidence:
         """If a norm's y or dx is one factor off throughout, that is all that it shows."""
         if self.name not in ("y", "dx") or not self.check.shape_ok:
             return None
-        ports = Port(), Port(eps=1e60)  # such an eps leaves only the bias
+        ports = Port(), Port(eps=np.inf)  # such an eps leaves only the bias
         right, bias = (self.model.run(port, self.name, self.at).values for port in ports)
         part, got = right - bias, self.got[self.at] - bias
         factor = float(np.dot(part, got) / np.dot(part, part))
@@ -169,6 +169,9 @@ class Evidence:
         nearer it comes than the reference did."""
         mended = self.failing[~np.broadcast_to(open_ended, after.shape)[self.failing]]
         mended = mended[:: max(mended.size // 4096, 1)]
+        mended = mended[
+            np.argsort(-self.before[mended])
+        ]  # of equal values, the furthest off counts
         mended = mended[np.unique(self.got[mended], return_index=True)[1]]
         gain = np.log2(self.before[mended] / np.maximum(after[mended], 0.5)).clip(0)
         most = COPY_BITS if self.family.copies(self.name) else MOST_BITS

@@ -119,6 +119,8 @@ def convincing(evidence: Evidence, guess: Guess, match: Match) -> bool:
         is_whole = round(factor, 2) in (2, 3, 4)  # as when a result is added in twice
         return match.best_bits >= needed and not is_whole
     # Unknown padding frees elements, and in a norm each set's statistics too.
+    if guess.port.garbage and evidence.family.elementwise and len(guess.parts) > 1:
+        return False
     return match.bits >= needed * (GARBAGE if guess.port.garbage else 1)
 
 

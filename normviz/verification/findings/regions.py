@@ -169,6 +169,10 @@ def _how_wrong(m: Mismatch) -> tuple[str, dict[str, Any]]:
     return f"off by up to {words.number(finite.extremes(np.abs(got - right))[1], 2)}", {}
 
 
+def is_scaled(m: Mismatch) -> bool:
+    return "factor" in _how_wrong(m)[1]
+
+
 def region(m: Mismatch) -> Iterator[Finding]:
     """Where the output is wrong, if that is only a part of it or the error is one number."""
     count, (how, facts) = m.check.bad_count, _how_wrong(m)

@@ -68,9 +68,11 @@ def recognise(
             return
         if room.cancels_in and not cancels_in_half(evidence, t, ratio, broken, room.cancels_in):
             return
+        broken |= ratio < 1e-6
+        if broken.any() and not explains_the_loss(evidence, t, broken, half or room.cancels_in):
+            return
         implied = total / ratio**2 - t.eps
         off = np.abs(implied - t.var) / total
-        broken |= ratio < 1e-6
         at = np.nan_to_num(np.where(broken, np.inf, off), posinf=1e300).argmax()
         true = float(t.var.flat[at])
         if broken.flat[at]:
@@ -147,10 +149,7 @@ def follows_half_sums(evidence: Evidence, t: Terms, ratio: Array, broken: Array,
     """
     sets, p = _failing_sets(evidence, t, ratio, broken), evidence.case.precision
     if not sets.size:  # only lost sets are to be explained, and float32 must not overflow too
-        largest = np.square(t.x).sum(t.axes).max()
-        if largest > 0.9 * float(finfo(half).max):
-            return bool(largest < float(finfo(FLOAT32).max))
-        return _loses_the_same_sets(t, broken, half)
+        return bool(np.square(t.x).sum(t.axes).max() < float(finfo(FLOAT32).max))
     rows, seen = t.rows(t.x)[sets], ratio.ravel()[sets]
     total = t.var.ravel()[sets] + t.eps
     if not p.s and sets.size > 2 and _are_halves((total / seen**2 - t.eps) * t.n, half):
@@ -162,17 +161,34 @@ def cancels_in_half(evidence: Evidence, t: Terms, ratio: Array, broken: Array, h
     """In 16 bits, one pass can lose a whole variance. So here too a replay must give the error."""
     sets = _failing_sets(evidence, t, ratio, broken)
     if not sets.size:
-        return _loses_the_same_sets(t, broken, half)
+        return True
     variances, total = one_pass_variances(t.rows(t.x)[sets], half), t.var.ravel()[sets] + t.eps
     return _some_variance_fits(variances, total, ratio.ravel()[sets], t.eps, roundoff(half))
 
 
-def _loses_the_same_sets(t: Terms, broken: Array, half: DType) -> bool:
-    """Sets of NaN among right ones may also be sets that were never written."""
-    lost, most = broken.ravel(), max(min(16, 2**17 // t.n), 1)
+def explains_the_loss(evidence: Evidence, t: Terms, lost: Array, half: DType | None) -> bool:
+    """Sets of zeros or NaN may never have been written. So they are never allowed, and are put
+    down to rounding only if it would spare the others."""
+    if evidence.granted:
+        return False
+    # A variance that cancels is as likely too large, so it does not lose many unlike sets at once.
+    may_cancel = not lost.all() or np.unique(t.mean).size < 4
+    if half:
+        return _a_replay_loses(t, lost.ravel(), half, may_cancel)
+    offset, wrong = np.abs(t.mean) * t.r, evidence.check.bad.reshape(t.x.shape)
+    unharmed = ~wrong.any(t.axes, keepdims=True) & (t.var > t.eps)
+    return may_cancel and not (unharmed & (offset >= offset[lost].min())).any()
+
+
+def _a_replay_loses(t: Terms, lost: Array, half: DType, may_cancel: bool) -> bool:
+    most = max(min(16, 2**17 // t.n), 1)
     sets = np.append(np.flatnonzero(lost)[:most], np.flatnonzero(~lost)[:most])
-    variances = one_pass_variances(t.rows(t.x)[sets], half)
-    return any(np.array_equal(~(var + t.eps > 0), lost[sets]) for var in variances)
+    rows, lost = t.rows(t.x)[sets], lost[sets]
+    for var in one_pass_variances(rows, half) if t.centre else half_variances(rows, False, half):
+        loses = ~np.isfinite(var) | (may_cancel & (var + t.eps <= 0))
+        if all(np.mean(loses[lost == kind] == kind) >= 0.75 for kind in np.unique(lost)):
+            return True
+    return False
 
 
 def one_pass_variances(rows: Array, half: DType) -> Iterator[Array]:

@@ -192,7 +192,8 @@ class NormModel(Model):
         shift, r = fit_sets(y / self.op.scale - bias, plain, usable)
         # Two fitted numbers need several more elements to bear them out.
         r = np.where(usable.sum(axes, keepdims=True) > 4, r, np.nan)
-        return -shift / r, 1 / r**2 - eps
+        mean, var = reference.moments(x, axes, self.op.centre)  # NaN where they hold padding
+        return np.where(np.isnan(var), -shift / r, mean), np.where(np.isnan(var), r**-2 - eps, var)
 
     def broadcast_table(self, port: Port, table: Array, at: Array | None) -> Array:
         """A weight or a bias, for the elements `at` or shaped to broadcast against x."""

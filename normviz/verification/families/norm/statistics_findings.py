@@ -296,7 +296,7 @@ def broken_sets(m: Mismatch, t: Terms, broken: Array, name: str) -> Finding | No
     rows, var, offset = t.rows(t.x), t.var.ravel(), (np.abs(t.mean) * t.r).ravel()
     where, p = words.some(broken, name), m.case.precision
     squares = np.square(rows)
-    for dtype in dict.fromkeys((p.compute, p.storage, TYPES["float16"])):
+    for dtype in dict.fromkeys((p.compute, p.storage if p.s else TYPES["float16"])):
         largest = float(finfo(dtype).max)
         for what, size in (("x²", squares.max(1)), ("the sum of x²", squares.sum(1))):
             over = size > largest

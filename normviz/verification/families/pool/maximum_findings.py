@@ -166,6 +166,8 @@ def _where_from(p: Planes) -> Iterator[Finding]:
     m, wrong = p.m, np.argwhere(p.bad & np.isfinite(p.got))
     if np.unique(p.got[p.bad][-4096:]).size < min(3, m.check.bad_count) or not len(wrong):
         return
+    if regions.is_scaled(m):  # in 16 bits, nearly any number is somewhere in x
+        return
     places: dict[str, list[tuple[int, tuple[int, ...], int]]] = {"window": [], "plane": [], "x": []}
     chosen = wrong[:: -(-len(wrong) // SAMPLE)].tolist()
     for plane, *output in chosen:
