@@ -169,9 +169,8 @@ class Evidence:
         nearer it comes than the reference did."""
         mended = self.failing[~np.broadcast_to(open_ended, after.shape)[self.failing]]
         mended = mended[:: max(mended.size // 4096, 1)]
-        mended = mended[
-            np.argsort(-self.before[mended])
-        ]  # of equal values, the furthest off counts
+        # Of equal values, the furthest off counts.
+        mended = mended[np.argsort(-self.before[mended])]
         mended = mended[np.unique(self.got[mended], return_index=True)[1]]
         gain = np.log2(self.before[mended] / np.maximum(after[mended], 0.5)).clip(0)
         most = COPY_BITS if self.family.copies(self.name) else MOST_BITS

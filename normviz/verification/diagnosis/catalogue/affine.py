@@ -79,12 +79,12 @@ def fit_clamp(evidence: Evidence, base: Port) -> Iterator[Variant]:
     bounds, own = [], getattr(evidence.case.op, "clamp", None)
     for bound, beyond in ((low, free < low - unit), (high, free > high + unit)):
         held = free[beyond]
-        exact = bool(held.size and (got[beyond] == bound).all())
+        stops_there = bool(held.size and (got[beyond] == bound).all())
         short = np.array([float(f"{bound:.{digits}g}") for digits in (2, 3)])
         stored_as_bound = short.astype(evidence.check.got.dtype) == bound
         is_round = bool(stored_as_bound[0])
         # Any one value that is a little short could be called a bound.
-        if exact and (is_round or np.ptp(held) > unit[beyond].max()):
+        if stops_there and (is_round or np.ptp(held) > unit[beyond].max()):
             bounds.append(float(next(iter(short[stored_as_bound]), bound)))
         else:
             bounds.append(inf if bounds else -inf)

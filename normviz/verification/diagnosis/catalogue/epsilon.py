@@ -41,7 +41,7 @@ def eps_values(case: Case, eps: float | None = None) -> Iterator[Variant]:
 
 def fit_eps(evidence: Evidence, base: Port) -> Iterator[Variant]:
     """The best decade, then Gauss-Newton steps, then the roundest value that fits as well."""
-    if base.garbage:  # each set's statistics are then fitted, eps and all
+    if base.garbage:  # a set that holds padding has its statistics fitted, eps and all
         return
     case = evidence.case
 
